@@ -1,0 +1,1 @@
+"""A continuous-time neural simulator on Brian2."""

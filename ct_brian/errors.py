@@ -1,0 +1,19 @@
+"""Errors that a user can mend, and the wording that they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A mistake in an equation, a file or a setting. The message names the place and the mend."""
+
+
+class DivergedError(ArithmeticError):
+    """A run turned NaN or infinite. The message says where."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence, with a space before it, that offers the nearest known name; empty if none is near."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1)
+    return f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
