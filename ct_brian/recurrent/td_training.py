@@ -121,8 +121,6 @@ def _descend(weights: Array, gradients: Iterator[Array], rate: float, updates: i
         mean += work
         square *= 0.999
         square += np.square(work, out=work)
-        if not math.isfinite(square.max()):
-            raise DivergedError(f"Training diverged at update {update} of {updates}. Try a rate below {rate:g}.")
         root_scale = math.sqrt(0.001 / (1 - 0.999**update))
         size = rate * (1 + math.cos(math.pi * (update - 1) / updates)) / 2 * 0.1 / (1 - 0.9**update) / root_scale
         np.sqrt(square, out=work)
@@ -130,8 +128,8 @@ def _descend(weights: Array, gradients: Iterator[Array], rate: float, updates: i
         np.divide(mean, work, out=work)
         work *= size
         weights -= work
-    if not np.isfinite(weights).all():
-        raise DivergedError(f"Training diverged at its last update. Try a rate below {rate:g}.")
+        if not math.isfinite(weights @ weights):
+            raise DivergedError(f"Training diverged at update {update} of {updates}. Try a rate below {rate:g}.")
 
 
 def _in_data_units(weights: Weights, centre: Array, scale: Array) -> Predictor:
