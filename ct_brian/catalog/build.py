@@ -1,0 +1,210 @@
+"""The one place where neurons and rules become Brian2 objects, and where their faults are traced to their files."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from brian2 import Network, StateMonitor, Synapses
+from brian2.core.base import BrianObjectException
+from brian2.core.variables import ArrayVariable
+from brian2.equations.equations import EquationError
+from brian2.stateupdaters.base import UnsupportedEquationsException
+from brian2.units.fundamentalunits import DimensionMismatchError
+
+import ct_brian.language as language
+from ct_brian.catalog.expressions import NAME, parse_statements
+from ct_brian.catalog.models import Model, Neuron, Rule
+from ct_brian.catalog.quantities import unit_text
+from ct_brian.errors import DivergedError, InputError
+
+_MISTAKES = (
+    *(EquationError, DimensionMismatchError, UnsupportedEquationsException),
+    *(ValueError, KeyError, SyntaxError, TypeError, NotImplementedError),
+)
+_built_from: WeakKeyDictionary[Any, Model] = WeakKeyDictionary()
+
+
+def build_neurons(
+    neuron: Neuron,
+    size: int,
+    *,
+    I: str | None = None,
+    extra: str = "",
+    varying: Mapping[str, Any] | None = None,
+    namespace: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Any:
+    """A `ct.NeuronGroup` of this neuron, at its starting values.
+
+    Args:
+        neuron: The model.
+        size: The number of neurons.
+        I: An expression for the input. Without it, `I` is a variable to set or to sum into.
+        extra: Further equations.
+        varying: Parameters that differ between neurons, with their values. They become variables of the group.
+        namespace: Constants and functions that `I` and `extra` use.
+        **options: Passed to `ct.NeuronGroup`: `dt`, `name`, `method` and so on.
+    """
+    supplied = f"I = {I} : 1\n{extra}" if I else f"I : 1\n{extra}"
+    equations, constants = _assemble(neuron, supplied, varying or {}, namespace or {})
+    if neuron.spiking:
+        threshold = " ".join(neuron.threshold.split())
+        spikes = {"threshold": threshold, "reset": _code(neuron.reset), "refractory": neuron.refractory_period}
+        options = spikes | options
+    with _blamed_on(neuron):
+        group = language.NeuronGroup(size, equations, namespace=constants, **_with_method(neuron, options))
+        _start(group, neuron, {**(varying or {}), **neuron.starting_values()})
+    return group
+
+
+def build_synapses(
+    rule: Rule,
+    source: Any,
+    target: Any,
+    *,
+    connect: Mapping[str, Any] | None = None,
+    x: str | None = "o_pre",
+    extra: str = "",
+    on_pre: str = "",
+    varying: Mapping[str, Any] | None = None,
+    namespace: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Any:
+    """A connected `ct.Synapses` that runs this rule, at its starting values.
+
+    Args:
+        rule: The model. Its result is the variable `rule.readout` of the synapses.
+        source: The presynaptic group.
+        target: The postsynaptic group.
+        connect: Arguments of `Synapses.connect`, such as `{"j": "i"}`. All to all by default.
+        x: An expression for what the trace takes in. With `None`, `extra` defines `x`.
+        extra: Further equations, such as weights, sums, and the rule's `inputs`.
+        on_pre: Further statements, run after the rule's own.
+        varying: Parameters that differ between synapses, with their values. They become variables.
+        namespace: Constants and functions that `x` and `extra` use.
+        **options: Passed to `ct.Synapses`: `dt`, `name`, `method`, `delay`, `smoothing` and so on.
+    """
+    _require_spikes(rule, source, target)
+    rule = _unshadowed(rule, set(target.variables) - set(varying or {}))
+    supplied = f"x = {x} : 1\n{extra}" if x else extra
+    equations, constants = _assemble(rule, supplied, varying or {}, namespace or {})
+    pathways = {"on_pre": _code(f"{rule.on_pre}\n{on_pre}"), "on_post": _code(rule.on_post)}
+    with _blamed_on(rule):
+        synapses = language.Synapses(
+            source, target, equations, namespace=constants, **pathways, **_with_method(rule, options)
+        )
+        synapses.connect(**(connect or {}))
+        _start(synapses, rule, {**(varying or {}), **rule.starting_values()})
+    return synapses
+
+
+def simulate(network: Network, duration: Any) -> None:
+    """Runs a network. A mistake in a model names its file, and a NaN or an infinity raises `DivergedError`."""
+    try:
+        with np.errstate(all="ignore"):
+            network.run(duration, namespace={})
+    except BrianObjectException as error:
+        model = _model_behind(network, error)
+        if model is None or not isinstance(error.__cause__, _MISTAKES):
+            raise
+        with _blamed_on(model):
+            raise error.__cause__ from None
+    check_finite(network)
+
+
+def check_finite(network: Network) -> None:
+    """Raises `DivergedError`, naming the variable, if a model's state or a recording is NaN or infinite."""
+    objects = sorted(network.objects, key=lambda item: (isinstance(item, Synapses), item.name))
+    for item in objects:
+        if model := _built_from.get(item):
+            for name in item.equations.diff_eq_names | set(model.variables):
+                variable = item.variables.get(name)
+                if isinstance(variable, ArrayVariable) and not (finite := np.isfinite(variable.get_value())).all():
+                    raise DivergedError(
+                        f"{model.origin}: '{name}' of {model.kind} '{model.label}' is NaN or infinite at index "
+                        f"{np.argmin(finite)} by t = {network.t}. Check its equation, or take a smaller time step."
+                    )
+    for item in objects:
+        if isinstance(item, StateMonitor):
+            _check_recording(item)
+
+
+def _check_recording(monitor: StateMonitor) -> None:
+    for name in monitor.record_variables:
+        finite = np.isfinite(monitor.variables[name].get_value())
+        if not finite.all():
+            step = int(np.argmin(finite.all(axis=1)))
+            model = _built_from.get(monitor.source)
+            owner = model.origin if model else monitor.source.name
+            raise DivergedError(f"{owner}: '{name}' turned NaN or infinite at t = {monitor.t[step]}.")
+
+
+def _assemble(
+    model: Model, supplied: str, varying: Mapping[str, Any], namespace: Mapping[str, Any]
+) -> tuple[str, dict[str, Any]]:
+    """The model's equations, on the lines that they have in its file, then the protocol's; and the constants."""
+    theirs = {*re.findall(rf"^\s*(?:d(?={NAME}\s*/\s*dt\s*=))?({NAME})[^:]*:", supplied, re.MULTILINE), *namespace}
+    for name in sorted(theirs & {*model.variables, *model.parameters}):
+        raise InputError(f"{model.origin}: this experiment uses the name '{name}' itself. Rename yours.")
+    for name in sorted(set(model.takes) - theirs):
+        raise InputError(f"{model.origin}: the rule '{model.label}' needs '{name}', which this experiment lacks.")
+    own = {line.number: line.text for line in model.lines}
+    lines = [own.get(number, "") for number in range(1, max(own) + 1)]
+    declared = [f"{name} : {unit_text(model.parameters[name])} (constant)" for name in varying]
+    constants = {name: value for name, value in model.parameters.items() if name not in varying}
+    return "\n".join([*lines, supplied, *declared]), {**constants, **namespace}
+
+
+def _code(statements: str) -> str | None:
+    return "\n".join(line.text for line in parse_statements(statements)) or None
+
+
+def _with_method(model: Model, options: dict[str, Any]) -> dict[str, Any]:
+    return {"method": model.method, **options} if model.method else options
+
+
+def _start(group: Any, model: Model, values: Mapping[str, Any]) -> None:
+    _built_from[group] = model
+    for name, value in values.items():
+        group.state(name).set_item(slice(None), value, namespace={})
+
+
+def _require_spikes(rule: Rule, source: Any, target: Any) -> None:
+    for code, group in ((rule.on_pre, source), (rule.on_post, target)):
+        if code and "spike" not in getattr(group, "events", {}):
+            neuron = _built_from.get(group)
+            silent = f"the neuron '{neuron.label}' fires none" if neuron else "this experiment has none"
+            raise InputError(f"{rule.origin}: the rule '{rule.label}' needs spikes, and {silent}.")
+
+
+def _unshadowed(rule: Rule, taken: set[str]) -> Rule:
+    """Renames parameters that Brian2 would otherwise read from the target's variables of the same name."""
+    clashes = taken & rule.parameters.keys()
+    if not clashes:
+        return rule
+
+    def rename(code: Any) -> Any:
+        return re.sub(rf"\b({'|'.join(clashes)})\b", r"\1_of_rule", code) if isinstance(code, str) else code
+
+    renamed = {key: rename(getattr(rule, key)) for key in ("equations", "on_pre", "on_post")}
+    renamed["parameters"] = {rename(name): value for name, value in rule.parameters.items()}
+    renamed["initial"] = {name: rename(value) for name, value in rule.initial.items()}
+    return rule.model_copy(update=renamed)
+
+
+def _model_behind(network: Network, error: BrianObjectException) -> Model | None:
+    """The model of the object that raised, whose name starts with that of its owner."""
+    owners = [item for item in network.objects if item in _built_from and error._brian_objname.startswith(item.name)]
+    return _built_from[max(owners, key=lambda item: len(item.name))] if owners else None
+
+
+@contextmanager
+def _blamed_on(model: Model) -> Iterator[None]:
+    try:
+        yield
+    except _MISTAKES as error:
+        message = error.args[0] if isinstance(error, KeyError) else error
+        raise InputError(f"{model.origin}: {' '.join(str(message).split())}") from error

@@ -1,0 +1,83 @@
+"""Runs code on a chosen device, and leaves the caller's device, clock, seed and preferences as they were."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from importlib import import_module
+from tempfile import TemporaryDirectory
+
+import brian2
+import numpy as np
+from brian2.devices.device import get_device, reset_device, runtime_device
+
+from ct_brian.errors import InputError, did_you_mean
+
+ENGINE = "ct_brian"
+DEVICES = (ENGINE, "strict", "numpy", "cython", "cpp_standalone")
+"""`strict` is the engine, with an error wherever it would fall back to Brian2."""
+
+_enclosing: ContextVar[tuple[str, int | None]] = ContextVar("device", default=(ENGINE, None))
+
+
+def check_device(name: str) -> None:
+    """Refuses a name that is not in `DEVICES`."""
+    if name not in DEVICES:
+        raise InputError(f"There is no device '{name}'.{did_you_mean(name, DEVICES)} Choose from {', '.join(DEVICES)}.")
+
+
+@contextmanager
+def using_device(name: str | None = None, *, seed: int | None = None, threads: int | None = None) -> Iterator[None]:
+    """Switches to a device with a new default clock and float64, until the block ends.
+
+    Args:
+        name: One of `DEVICES`. By default that of an enclosing block, or else the engine.
+        seed: Seeds Brian2, and with it `np.random`.
+        threads: The most threads that the engine may use. By default as in an enclosing block.
+    """
+    name, threads = name or _enclosing.get()[0], threads or _enclosing.get()[1]
+    check_device(name)
+    token = _enclosing.set((name, threads))
+    try:
+        with isolated(name, seed=seed, threads=threads):
+            yield
+    finally:
+        _enclosing.reset(token)
+
+
+@contextmanager
+def isolated(name: str, *, seed: int | None = None, threads: int | None = None) -> Iterator[None]:
+    """As `using_device`, but blocks inside this one still default to the engine."""
+    with ExitStack() as undo:
+        undo.callback(_restore_preferences, dict(brian2.prefs))
+        undo.callback(runtime_device.set_random_state, runtime_device.get_random_state())
+        brian2.prefs.core.default_float_dtype = np.float64
+        brian2.prefs.codegen.target = "cython" if name == "cython" else "numpy"
+        _activate(name, threads, undo)
+        device = get_device()
+        undo.callback(setattr, device, "defaultclock", device.defaultclock)
+        device.defaultclock = brian2.Clock(dt=0.1 * brian2.ms, name="defaultclock")
+        if seed is not None:
+            np.random.seed(seed)
+            brian2.seed(seed)
+        yield
+
+
+def _activate(name: str, threads: int | None, undo: ExitStack) -> None:
+    if name in (ENGINE, "strict"):
+        import_module("ct_brian.engine")
+        brian2.set_device(ENGINE, strict=name == "strict", threads=threads)
+        undo.callback(reset_device)
+        undo.callback(get_device().set_random_state, get_device().get_random_state())
+    elif name == "cpp_standalone":
+        brian2.set_device(name, directory=undo.enter_context(TemporaryDirectory()), with_output=False)
+        undo.callback(get_device().reinit)
+        undo.callback(reset_device)
+    else:
+        brian2.set_device("runtime")
+        undo.callback(reset_device)
+
+
+def _restore_preferences(saved: dict[str, object]) -> None:
+    for key, value in saved.items():
+        if brian2.prefs[key] is not value:
+            brian2.prefs[key] = value

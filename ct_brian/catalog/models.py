@@ -1,0 +1,279 @@
+"""Neurons and rules, as their files describe them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from brian2.core.functions import DEFAULT_CONSTANTS
+from brian2.core.namespace import DEFAULT_UNITS
+from pydantic import Field, model_validator
+
+from ct_brian.catalog.expressions import NAME, Line, names_in, parse_equations, parse_statements
+from ct_brian.catalog.files import Kind, find, read_toml
+from ct_brian.catalog.quantities import Value, like, to_quantity
+from ct_brian.catalog.schema import Schema, at
+from ct_brian.errors import InputError, did_you_mean
+
+_BUILT_IN = {"t", "dt", "i", "N", "xi", "t_in_timesteps", *DEFAULT_CONSTANTS, *DEFAULT_UNITS}
+
+
+class Model(Schema):
+    """What neurons and rules share."""
+
+    kind: ClassVar[Kind]
+    supplied: ClassVar[str]
+    """The variable that every model of this kind reads and the protocol defines."""
+    statement_keys: ClassVar[tuple[str, ...]]
+    built_in: ClassVar[set[str]]
+
+    label: str = Field(min_length=1)
+    """The model's name in results: its file's stem, unless an experiment gives it another."""
+    origin: str = Field(default="", exclude=True)
+    """Where the model was written, for messages."""
+    summary: str = ""
+    source: str = ""
+    equations: str
+    method: str | None = None
+    """The integration method, where the default will not do."""
+    parameters: dict[str, Value] = Field(default_factory=dict)
+    bounds: dict[str, tuple[Value, Value]] = Field(default_factory=dict)
+    """The parameters that a fit may vary, each with its least and greatest value."""
+    variants: dict[str, dict[str, Value]] = Field(default_factory=dict)
+    """Named sets of other values for some parameters. `NAME:VARIANT` loads one."""
+    initial: dict[str, str | float] = Field(default_factory=dict)
+    """Starting values other than zero: numbers, quantities, or expressions in the parameters."""
+
+    @property
+    def variables(self) -> list[str]:
+        """The names that the equations define."""
+        return [line.name for line in self.lines]
+
+    @property
+    def lines(self) -> list[Line]:
+        """The equations, less a bare declaration of what the protocol supplies."""
+        lines = parse_equations(self.equations)
+        return [line for line in lines if not (line.is_declaration and line.name in self.takes)]
+
+    @property
+    def takes(self) -> list[str]:
+        """The variables that the protocol must define."""
+        return [self.supplied]
+
+    def with_parameters(self, values: Mapping[str, Any]) -> Self:
+        """A copy with other values for some parameters, in the same dimensions."""
+        changed = dict(self.parameters)
+        for name, value in values.items():
+            if name not in changed:
+                raise InputError(
+                    f"The {self.kind} '{self.label}' has no parameter '{name}'.{did_you_mean(name, changed)} "
+                    f"It has {', '.join(changed) or 'none'}."
+                )
+            with at(f"{self.label}.{name}"):
+                changed[name] = like(value, changed[name])
+        return self.model_copy(update={"parameters": changed})
+
+    def variant(self, name: str) -> Self:
+        """A copy with one of the file's `variants` of the parameters, labelled `LABEL:NAME`."""
+        if name not in self.variants:
+            raise InputError(
+                f"The {self.kind} '{self.label}' has no variant '{name}'.{did_you_mean(name, self.variants)} "
+                f"It has {', '.join(self.variants) or 'none'}."
+            )
+        return self.with_parameters(self.variants[name]).model_copy(update={"label": f"{self.label}:{name}"})
+
+    def starting_values(self) -> dict[str, Any]:
+        """`initial`, as quantities and expressions that Brian2 can assign."""
+        values: dict[str, Any] = {}
+        for name, value in self.initial.items():
+            try:
+                values[name] = to_quantity(value)
+            except InputError:
+                values[name] = " ".join(str(value).split())
+        return values
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        with at("equations"):
+            variables = self.variables
+            self._check_definitions()
+        self._check_parameters(variables)
+        for name in self.initial.keys() - set(variables):
+            raise InputError(f"initial: the equations define no '{name}'.{did_you_mean(name, variables)}")
+        if self.method is not None and not re.fullmatch(NAME, self.method):
+            raise InputError(f"method: '{self.method}' is not the name of a method, such as 'euler'.")
+        known = {*variables, *self.parameters, *self.takes}
+        for place, names in self._readings():
+            for name in sorted(names):
+                if not self._can_read(name, known):
+                    raise InputError(
+                        f"{place}: '{name}' is not defined.{did_you_mean(name, known)} "
+                        "Give it a value under [parameters], or an equation."
+                    )
+        return self
+
+    def _check_definitions(self) -> None:
+        seen = set()
+        for line in self.lines:
+            if line.name in self.takes:
+                raise InputError(f"line {line.number}: the protocol supplies '{line.name}'. Choose another name.")
+            if line.name in seen:
+                raise InputError(f"line {line.number}: '{line.name}' is defined twice.")
+            seen.add(line.name)
+
+    def _check_parameters(self, variables: list[str]) -> None:
+        for name in self.parameters:
+            if not re.fullmatch(NAME, name):
+                raise InputError(f"parameters: '{name}' is not a name of ASCII letters, digits and underscores.")
+            if name in {*variables, *self.takes, *self.built_in}:
+                raise InputError(f"parameters: '{name}' already names a variable, constant or unit. Rename it.")
+        for name in self.variants:
+            with at(f"variants.{name}"):
+                self.variant(name)
+        for name, (least, greatest) in self.bounds.items():
+            if name not in self.parameters:
+                raise InputError(f"bounds: there is no parameter '{name}'.{did_you_mean(name, self.parameters)}")
+            with at(f"bounds.{name}"):
+                if like(least, self.parameters[name]) >= like(greatest, self.parameters[name]):
+                    raise InputError("give the least value first, then a greater one.")
+
+    def _readings(self) -> Iterator[tuple[str, frozenset[str]]]:
+        """Every place in the file that holds code, with the names that it uses."""
+        for line in self.lines:
+            yield f"equations, line {line.number}", line.reads
+        for key in self.statement_keys:
+            with at(key):
+                statements = parse_statements(getattr(self, key))
+            for line in statements:
+                yield f"{key}, line {line.number}", line.reads
+        for name, value in self.starting_values().items():
+            if isinstance(value, str):
+                with at(f"initial.{name}"):
+                    names = names_in(value)
+                yield f"initial.{name}", names
+
+    def _can_read(self, name: str, known: set[str]) -> bool:
+        is_derivative = name.startswith("d") and name[1:] in known
+        return name in known or name in self.built_in or is_derivative or name.startswith("xi_")
+
+
+class Neuron(Model):
+    """A neuron with the input `I` and the output `o`, both dimensionless."""
+
+    kind = "neuron"
+    supplied = "I"
+    statement_keys = ("reset",)
+    built_in = _BUILT_IN | {"lastspike", "not_refractory"}
+
+    threshold: str = ""
+    reset: str = ""
+    refractory: str = ""
+    """A time, or a condition or an expression in the parameters."""
+
+    @property
+    def spiking(self) -> bool:
+        """Whether the neuron fires spikes."""
+        return bool(self.threshold)
+
+    @property
+    def refractory_period(self) -> Any:
+        """`refractory`, as Brian2 takes it."""
+        try:
+            return to_quantity(self.refractory)
+        except InputError:
+            return " ".join(self.refractory.split()) or False
+
+    @model_validator(mode="after")
+    def _check_neuron(self) -> Self:
+        if "o" not in self.variables:
+            raise InputError("equations: a neuron needs an output 'o', as in 'o = 1/(1 + exp(-u)) : 1'.")
+        if (self.reset or self.refractory) and not self.threshold:
+            raise InputError("threshold: a neuron with a reset or a refractory period needs a threshold.")
+        return self
+
+    def _readings(self) -> Iterator[tuple[str, frozenset[str]]]:
+        yield from super()._readings()
+        for key, code in (("threshold", self.threshold), ("refractory", self.refractory_period)):
+            if code and isinstance(code, str):
+                with at(key):
+                    names = names_in(code)
+                yield key, names
+
+
+class Rule(Model):
+    """A trace or plasticity rule on a synapse. It takes in `x`, and its result is the variable `readout`."""
+
+    kind = "rule"
+    supplied = "x"
+    statement_keys = ("on_pre", "on_post")
+    built_in = _BUILT_IN | {"j", "lastupdate", "N_incoming", "N_outgoing"}
+
+    readout: str
+    on_pre: str = ""
+    on_post: str = ""
+    inputs: list[Annotated[str, Field(pattern=f"^{NAME}$")]] = Field(default_factory=list)
+    """Dimensionless signals other than `x` that the protocol must supply."""
+
+    @property
+    def spiking(self) -> bool:
+        """Whether the rule needs spikes."""
+        return bool(self.on_pre or self.on_post)
+
+    @property
+    def takes(self) -> list[str]:
+        return [self.supplied, *self.inputs]
+
+    @model_validator(mode="after")
+    def _check_readout(self) -> Self:
+        if self.readout not in self.variables:
+            raise InputError(
+                f"readout: the equations define no '{self.readout}'. Name one of {', '.join(self.variables)}."
+            )
+        return self
+
+    def _can_read(self, name: str, known: set[str]) -> bool:
+        return super()._can_read(name, known) or name.endswith(("_pre", "_post"))
+
+
+def parse_model(content: Mapping[str, Any], origin: str, label: str, kind: Kind | None = None) -> Neuron | Rule:
+    """The model that a file's tables describe. Without `kind`, it is a rule if it has a rule's keys."""
+    looks_like = "rule" if content.keys() & {"readout", "on_pre", "on_post", "inputs"} else "neuron"
+    if "protocol" in content:
+        raise InputError(f"{origin}: this is an experiment, not a {kind or 'model'}.")
+    if kind == "neuron" and looks_like == "rule":
+        raise InputError(f"{origin}: this is a rule, not a neuron.")
+    if (kind or looks_like) == "neuron":
+        return Neuron.parse({"label": label, **content, "origin": origin}, origin)
+    if not content.keys() - Rule.model_fields.keys() and "readout" not in content:
+        raise InputError(f'{origin}, readout: a rule must name the variable that is its result, as in readout = "c".')
+    return Rule.parse({"label": label, **content, "origin": origin}, origin)
+
+
+def load_model(name_or_path: str | Path, kind: Kind | None = None, folder: Path = Path()) -> Any:
+    """Reads a neuron or a rule.
+
+    Args:
+        name_or_path: The name of a model that ships, such as `"causality"`, or the path of a TOML file.
+            Either may end in `:VARIANT`.
+        kind: `"rule"` or `"neuron"`, to accept that kind alone.
+        folder: Where a relative path starts.
+
+    Returns:
+        A `Neuron` or a `Rule`.
+    """
+    kinds: list[Kind] = [kind] if kind else ["rule", "neuron"]
+    if match := re.fullmatch(r"(..+):([\w-]+)", str(name_or_path)):
+        return load_model(match[1], kind, folder).variant(match[2])
+    path = find(name_or_path, *kinds, folder=folder)
+    origin = path.name if path.stem == name_or_path else str(path)
+    return parse_model(read_toml(path), origin, path.stem, kind)
+
+
+def load_rule(name_or_path: str | Path) -> Rule:
+    """Reads a rule, by name or from a file."""
+    return load_model(name_or_path, "rule")
+
+
+def load_neuron(name_or_path: str | Path) -> Neuron:
+    """Reads a neuron, by name or from a file."""
+    return load_model(name_or_path, "neuron")

@@ -1,0 +1,19 @@
+"""The protocols that experiment files can name. Each is imported when it is first used."""
+
+from pkgutil import resolve_name
+
+from ct_brian.errors import InputError, did_you_mean
+from ct_brian.protocols.base import Protocol
+
+PROTOCOLS = {
+    "traces": "ct_brian.protocols.traces:Traces",
+}
+
+
+def protocol_class(name: str) -> type[Protocol]:
+    """The class of the protocol with this name."""
+    if name not in PROTOCOLS:
+        raise InputError(
+            f"protocol: there is no '{name}'.{did_you_mean(name, PROTOCOLS)} Choose from {', '.join(PROTOCOLS)}."
+        )
+    return resolve_name(PROTOCOLS[name])

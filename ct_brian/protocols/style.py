@@ -1,0 +1,87 @@
+"""The look of every figure: one colour for each rule throughout, safe for colour-blind readers."""
+
+from collections.abc import Iterable
+from itertools import cycle, product
+from typing import Any
+
+from cycler import cycler
+from matplotlib.figure import Figure
+
+# The palettes of Okabe and Ito and of Paul Tol. Rules that can meet in a figure also differ in marker.
+ORANGE, SKY, GREEN, BLUE, RED, PINK = "#E69F00", "#56B4E9", "#009E73", "#0072B2", "#D55E00", "#CC79A7"
+INDIGO, WINE, OLIVE, TEAL, PURPLE, BROWN = "#332288", "#882255", "#999933", "#44AA99", "#AA4499", "#663333"
+BLACK, GREY = "#000000", "#777777"
+SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
+
+_KNOWN = {
+    "causality": (RED, "o"),
+    "eligibility": (BLUE, "s"),
+    "eligibility-fast": (SKY, "v"),
+    "eligibility-slow": (INDIGO, "D"),
+    "eligibility-0.9": (SKY, "v"),
+    "eligibility-0.99": (BLUE, "s"),
+    "eligibility-0.999": (INDIGO, "D"),
+    "one-step": (GREY, "x"),
+    "no-trace": (GREY, "x"),
+    "rise": (ORANGE, "^"),
+    "signed": (GREEN, "P"),
+    "partial": (WINE, "*"),
+    "rise-minus-fall": (TEAL, "X"),
+    "pair-stdp": (INDIGO, "<"),
+    "triplet-stdp": (PINK, ">"),
+    "rate-stdp": (SKY, "p"),
+    "reward-stdp": (PURPLE, "h"),
+    "differential-hebb": (OLIVE, "d"),
+    "granger": (BLACK, "+"),
+    "cross-correlation": (GREY, "1"),
+}
+_SPARE = (PURPLE, TEAL, OLIVE, BROWN, PINK, ORANGE, GREEN, WINE, SKY, BLUE, INDIGO)
+
+RC: dict[Any, Any] = {
+    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, PINK, SKY, RED, INDIGO, OLIVE]),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "font.size": 9.5,
+    "image.cmap": SEQUENTIAL,
+    "legend.frameon": False,
+    "lines.linewidth": 1.5,
+    "lines.markersize": 4.5,
+    "pdf.fonttype": 42,
+    "savefig.dpi": 150,
+}
+"""Matplotlib's settings while a protocol draws."""
+
+
+def new_figure(rows: int = 1, columns: int = 1, *, panel: tuple[float, float] = (4.2, 3.0), **options: Any) -> Any:
+    """A figure outside pyplot's state and its two-dimensional array of axes. `panel` is one plot's size in inches."""
+    figure = Figure(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def styles(labels: Iterable[str], *, markers: bool = False) -> dict[str, dict[str, Any]]:
+    """Arguments of `Axes.plot` for each rule or method: `color`, `linestyle`, `label` and, if asked, `marker`.
+
+    Pass all the labels of the experiment, so that a user's own rule has one colour in all its figures.
+    """
+    labels = list(dict.fromkeys(labels))
+    used = {_KNOWN[label][0] for label in labels if label in _KNOWN}
+    free = [colour for colour in _SPARE if colour not in used] or list(_SPARE)
+    spare = zip(cycle(product(("-", "--", ":"), free)), cycle("oDs^vPX"))
+    chosen: dict[str, dict[str, Any]] = {}
+    for label in labels:
+        if label in _KNOWN:
+            colour, marker = _KNOWN[label]
+            line = "--" if any(other["color"] == colour for other in chosen.values()) else "-"
+        else:
+            (line, colour), marker = next(spare)
+        chosen[label] = {"color": colour, "linestyle": line, "label": plain(label)}
+        if markers:
+            chosen[label]["marker"] = marker
+    return chosen
+
+
+def plain(text: object) -> str:
+    """A user's text as Matplotlib will print it, neither read as mathematics nor left out of a legend."""
+    escaped = str(text).replace("$", r"\$")
+    return f" {escaped}" if escaped.startswith("_") else escaped

@@ -1,0 +1,1 @@
+"""Runs: an experiment file becomes tasks, and their outcomes a results folder."""
