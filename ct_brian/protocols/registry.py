@@ -6,6 +6,7 @@ from ct_brian.errors import InputError, did_you_mean
 from ct_brian.protocols.base import Protocol
 
 PROTOCOLS = {
+    "pendulum": "ct_brian.protocols.pendulum.protocol:Pendulum",
     "traces": "ct_brian.protocols.traces:Traces",
 }
 

@@ -1,7 +1,7 @@
 """The user's sequences, checked and turned into arrays of shape (steps, width)."""
 
 from collections.abc import Iterable
-from numbers import Integral
+from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -74,3 +74,10 @@ def require_counts(**counts: object) -> None:
     for name, count in counts.items():
         if not isinstance(count, Integral) or int(count) < 1:
             raise InputError(f"{name} must be a whole number, 1 or more, not {count!r}.")
+
+
+def require_positive(**numbers: object) -> None:
+    """Refuse any of the named arguments that is not a finite number above 0."""
+    for name, number in numbers.items():
+        if not isinstance(number, Real) or not 0 < float(number) < np.inf:
+            raise InputError(f"{name} must be a number above 0, not {number!r}.")

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ct_brian.errors import DivergedError, InputError, did_you_mean
 from ct_brian.recurrent.predictor import Predictor
-from ct_brian.recurrent.sequences import Array, as_trajectories, require_counts, side_by_side
+from ct_brian.recurrent.sequences import Array, as_trajectories, require_counts, require_positive, side_by_side
 from ct_brian.recurrent.td_gradient import METHODS, Objective, Rollouts, Weights
 
 _FEWEST_UPDATES = 8000
@@ -51,8 +51,7 @@ def train_predictor(
         updates = max(_FEWEST_UPDATES, _updates_in_a_pass(data, warm_start, window, batch))
     require_counts(updates=updates)
     rate = min(1e-3, 0.09 / hidden) if rate is None else rate
-    if not rate > 0:
-        raise InputError(f"rate must be above 0, not {rate!r}.")
+    require_positive(rate=rate)
 
     width = data[0].shape[1]
     centre, scale = _centre_and_scale(data) if standardise else (np.zeros(width), np.ones(width))

@@ -1,0 +1,1 @@
+"""Garrepalli's experiment: recurrent networks learn to predict a pendulum."""
