@@ -1,0 +1,112 @@
+"""The usual measures of direction: conditional Granger causality and lagged cross-correlation."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ct_brian.analysis.regression import Regression
+from ct_brian.analysis.sampling import Sampled, centred
+from ct_brian.analysis.shifts import Scores, ShiftedProducts, spectrum
+
+
+def granger(sampled: Sampled, order: int, shifts: int = 0, *, refit: bool = True) -> Scores:
+    """Geweke's measure: the log of the factor by which a target's prediction error grows without a source's past.
+
+    Every other channel's past stays in the model. With `refit` the model is fitted again for each shift of each
+    source, which is exact. Without, sources are shifted against the residual of the one fit: `order + 1` times
+    cheaper, and as good on a recording that is long for its channels.
+    """
+    size = len(sampled.names)
+    gram, steps = _lagged_gram(sampled, order)
+    fit = Regression(gram[size:, size:], gram[size:, :size], order)
+    error = np.diag(gram)[:size] - np.square(fit.whitened).sum(axis=0)
+    gained = np.square(fit.shares).sum(axis=1)
+    if not shifts:
+        return Scores(np.log1p(gained / error))
+
+    shifted = np.empty((shifts, size, size), np.float32)
+    if refit:
+        for shift, products in enumerate(_shifted_gram(sampled, order, shifts).means(steps)):
+            shares = fit.shifted_shares(products[:, size:], products[:, :size])
+            shifted[shift] = np.square(shares).sum(axis=1) / error
+    else:
+        residual = _shifted_residual_products(sampled, order, fit.weights, shifts)
+        residual.mix(fit.unmix)
+        for source in range(size):
+            shares = residual.means(steps, slice(source * order, (source + 1) * order))
+            shifted[:, source] = np.square(shares).sum(axis=1) / error * (steps / (steps - order * size))
+    shifted[0] = gained / error
+    return Scores(np.log1p(gained / error), np.sqrt(shifted, out=shifted))
+
+
+def best_order(sampled: Sampled, highest: int) -> int:
+    """The order, up to `highest`, that Akaike's criterion prefers, in Hurvich and Tsai's form for short series."""
+    size = len(sampled.names)
+    gram, steps = _lagged_gram(sampled, highest)
+    explained = np.square(Regression(gram[size:, size:], gram[size:, :size], highest).whitened)
+    errors = np.diag(gram)[:size] - explained.reshape(highest, size, size).sum(axis=1).cumsum(axis=0)
+    fitted = size * np.arange(1, highest + 1)
+    return int(np.argmin(np.log(errors).mean(axis=1) + (steps + fitted) / (steps - fitted - 2))) + 1
+
+
+def cross_correlation(sampled: Sampled, lag: int) -> Scores:
+    """The correlation of each target with its source `lag` steps earlier, less that with the source as much later."""
+    total, steps = np.zeros((len(sampled.names),) * 2), 0
+    for outputs, whole in sampled.windows(lag):
+        earlier = centred(outputs[:-lag][whole])
+        total += earlier.T @ centred(outputs[lag:][whole])
+        steps += len(earlier)
+    return Scores((total - total.T) / steps / np.outer(sampled.deviation, sampled.deviation))
+
+
+def _lagged(sampled: Sampled, order: int) -> Iterator[tuple[list[np.ndarray], slice | np.ndarray]]:
+    """Each window, centred, as views at lags 0 to `order`, with the index of its usable steps."""
+    for outputs, whole in sampled.windows(order):
+        now = outputs[order:][whole]
+        outputs -= np.full(len(now), 1 / len(now), now.dtype) @ now
+        yield [outputs[order - lag : len(outputs) - lag] for lag in range(order + 1)], whole
+
+
+def _lagged_gram(sampled: Sampled, order: int) -> tuple[np.ndarray, int]:
+    """Mean products of all lags of all channels, as [lag*channel, lag*channel], and the number of steps.
+
+    Only the products with lag 0 need a pass over the data. Going one lag back on both sides changes a product just
+    by the steps at the two ends of each unbroken stretch.
+    """
+    size = len(sampled.names)
+    gram, steps = np.zeros(((order + 1) * size,) * 2), 0
+    for lags, whole in _lagged(sampled, order):
+        now, rows = lags[0][whole], np.arange(len(lags[0]))[whole]
+        gram[:size] += np.hstack([now.T @ lag[whole] for lag in lags])
+        breaks = np.flatnonzero(np.diff(rows) > 1)
+        entering = np.hstack([lag[rows[np.append(0, breaks + 1)]] for lag in lags[1:]])
+        leaving = np.hstack([lag[rows[np.append(breaks, -1)]] for lag in lags[:-1]])
+        gram[size:, size:] += entering.T @ entering - leaving.T @ leaving
+        steps += len(now)
+    gram[size:, :size] = gram[:size, size:].T
+    for first in range(size, len(gram), size):
+        gram[first : first + size, size:] += gram[first - size : first, :-size]
+    # Smooth signals make their own lags nearly collinear; this ridge lies just above the rounding error.
+    gram[np.diag_indices_from(gram)] *= 1 + float(np.finfo(sampled.dtype).eps) ** 0.7
+    return gram / steps, steps
+
+
+def _shifted_gram(sampled: Sampled, order: int, shifts: int) -> ShiftedProducts:
+    size = len(sampled.names)
+    products = ShiftedProducts(shifts, order * size, (order + 1) * size, sampled.dtype)
+    for lags, whole in _lagged(sampled, order):
+        spectra = [spectrum(lag[whole], shifts) for lag in lags]
+        products.add(spectra[1:], np.concatenate(spectra, axis=2).conj())
+    return products
+
+
+def _shifted_residual_products(sampled: Sampled, order: int, fit: np.ndarray, shifts: int) -> ShiftedProducts:
+    size = len(sampled.names)
+    products = ShiftedProducts(shifts, order * size, size, sampled.dtype)
+    fits: np.ndarray = fit.astype(sampled.dtype).reshape(order, size, size)
+    for (now, *past), whole in _lagged(sampled, order):
+        residual = now[whole].copy()
+        for lag, weights in zip(past, fits, strict=True):
+            residual -= lag[whole] @ weights
+        products.add((spectrum(lag[whole], shifts) for lag in past), spectrum(residual, shifts).conj())
+    return products

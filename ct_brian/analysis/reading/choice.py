@@ -1,0 +1,113 @@
+"""What a user may say of a recording, and what the names in it say."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ct_brian.analysis.recordings import Spikes, check_channel_count, listed
+from ct_brian.errors import InputError, did_you_mean
+
+FIELD = "::"
+"""Stands between the names of a structure and of its field."""
+
+_SECONDS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
+    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 1e-3),
+    **dict.fromkeys(("us", "\N{GREEK SMALL LETTER MU}s", "usec", "microseconds"), 1e-6),
+    **dict.fromkeys(("min", "minutes"), 60.0),
+}
+_TIME = re.compile(r"(spikes?|event)?(t|ts|times?|timestamps?|tvec)(in)?|")
+_LONGEST_MEDIAN_INTERVAL = 3.0
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The settings that decide how a recording is read. Times are in seconds."""
+
+    kind: Literal["spikes", "signals"] | None = None
+    signals: Sequence[str] = ()
+    time_unit: float | None = None
+    dt: float | None = None
+
+    def pick(self, names: Sequence[str], groups: Sequence[str] = ()) -> list[int]:
+        """The positions of the channels asked for, each by its name or by that of the group that holds it."""
+        picked = [] if self.signals else list(range(len(names)))
+        for wanted in self.signals:
+            for fold in (str, str.casefold, _leaf):
+                found = [place for place, name in enumerate(names) if fold(name) == fold(wanted)]
+                found = found or [place for place, group in enumerate(groups) if fold(group) == fold(wanted)]
+                if found:
+                    break
+            else:
+                known = list(dict.fromkeys([*groups, *names]))
+                raise InputError(f"There is no channel '{wanted}'.{did_you_mean(wanted, known)} Found {listed(known)}.")
+            picked += found
+        check_channel_count(len(picked))
+        return list(dict.fromkeys(picked))
+
+    def spikes(self, names: Sequence[str], trains: Sequence[np.ndarray], unit: float | None, *notes: str) -> Spikes:
+        """Spike trains in seconds, from times in `unit`. Without any unit they must look like seconds."""
+        unit = self.time_unit or unit
+        if unit is None:
+            intervals = np.concatenate([np.diff(np.sort(train[:1000])) for train in trains] or [np.empty(0)])
+            if len(intervals) and (typical := np.median(intervals)) > _LONGEST_MEDIAN_INTERVAL:
+                raise InputError(
+                    f"A unit's spikes are typically {typical:.4g} apart, which does not look like seconds. Say what "
+                    "the times count, as in time_unit=ms, time_unit=s, or time_unit=s/30000 for samples at 30 kHz."
+                )
+        return Spikes(tuple(names), tuple(np.asarray(train, float) * (unit or 1) for train in trains), notes=notes)
+
+
+def _leaf(name: str) -> str:
+    return name.rpartition(FIELD)[2]
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", _leaf(name)).casefold())
+
+
+def stem(name: str) -> str:
+    """A name in lower case, without punctuation or a trailing unit of time."""
+    words = _words(name)
+    return "".join(words[:-1] if words and words[-1] in _SECONDS else words)
+
+
+def unit_in(name: str) -> float | None:
+    """The seconds that one count stands for, if a name such as 'time (ms)' says so."""
+    words = _words(name)
+    return _SECONDS.get(words[-1]) if words and name != "s" else None
+
+
+def is_time(name: str) -> bool:
+    """Whether a name is that of a time axis or of spike times."""
+    return name != "s" and bool(_TIME.fullmatch(stem(name))) and bool(_words(name))
+
+
+def sampling_interval(variables: Mapping[str, Any]) -> float | None:
+    """The seconds between samples, if a single number such as `fs` or `dt` gives them."""
+    for name, value in variables.items():
+        if isinstance(value, np.ndarray) and value.size == 1 and value.dtype.kind in "iuf" and value.item() > 0:
+            if re.fullmatch(r"(fs|sr|srate|sfreq|rate|(sample|sampling)(rate|frequency|freq))(hz)?", stem(name)):
+                return 1 / value.item()
+            if stem(name) == "dt":
+                return value.item() * (unit_in(name) or 1)
+    return None
+
+
+def label(value: Any) -> str:
+    """A channel's name from its id: 3.0 is '3', and text stays as it is."""
+    text = (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+    if re.fullmatch(r"-?\d+\.\d+([eE][-+]?\d+)?", text) and float(text).is_integer():
+        return str(int(float(text)))
+    return text
+
+
+def is_clock(values: np.ndarray, share: float = 0.9) -> bool:
+    """Whether values rise by even steps, apart from a few pauses."""
+    intervals = np.diff(values[:100_000].astype(float))
+    if len(intervals) < 10 or not (intervals > 0).all():
+        return False
+    return bool(np.mean(np.abs(intervals / np.median(intervals) - 1) < 0.05) >= share)

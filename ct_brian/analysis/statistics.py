@@ -1,0 +1,27 @@
+"""How well scores match a known truth."""
+
+import numpy as np
+from scipy.special import ndtri
+
+
+def roc_curve(scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """False and true positive rates as the threshold falls. Tied scores make one diagonal stretch."""
+    order = np.argsort(-scores)
+    ends = np.append(np.flatnonzero(np.diff(scores[order])), len(scores) - 1)
+    hits = np.append(0, np.cumsum(truth[order])[ends])
+    false_alarms = np.append(0, ends + 1) - hits
+    return false_alarms / false_alarms[-1], hits / hits[-1]
+
+
+def auroc(scores: np.ndarray, truth: np.ndarray) -> float:
+    """The chance that a true edge scores above a false one."""
+    false_rate, true_rate = roc_curve(scores, truth)
+    return float(np.trapezoid(true_rate, false_rate))
+
+
+def wilson_interval(hits: float, trials: int, confidence: float = 0.95) -> tuple[float, float]:
+    """Wilson's confidence interval for a proportion."""
+    z = float(ndtri((1 + confidence) / 2))
+    centre = (hits + z**2 / 2) / (trials + z**2)
+    half = z * (hits * (trials - hits) / trials + z**2 / 4) ** 0.5 / (trials + z**2)
+    return max(centre - half, 0.0), min(centre + half, 1.0)

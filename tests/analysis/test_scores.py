@@ -1,0 +1,132 @@
+"""Each score against a literal reference."""
+
+import numpy as np
+import pytest
+from scipy import signal, stats
+
+from ct_brian.analysis import sampling
+from ct_brian.analysis.baselines import best_order, cross_correlation, granger
+from ct_brian.analysis.preparation import Grid, on_grid
+from ct_brian.analysis.readouts import StepTable, trace_scores
+from ct_brian.analysis.recordings import Signals, Spikes
+from ct_brian.analysis.statistics import auroc, wilson_interval
+
+CHANGES = np.linspace(-4, 4, 2**15 + 1)
+SIGNED = StepTable(np.exp(-abs(CHANGES)), -np.expm1(-abs(CHANGES)) * np.sign(CHANGES), 4)
+
+
+def coupled(steps, seed=0):
+    values = signal.lfilter([1], [1, -0.8], np.random.default_rng(seed).standard_normal((steps, 3)), axis=0)
+    values[2:, 1] += 0.5 * values[:-2, 0]
+    return values
+
+
+def gridded(values):
+    return on_grid(Signals(("a", "b", "c"), values), Grid())[0]
+
+
+def mean_signed_trace(inputs, outputs):
+    trace, total = np.zeros((3, 3)), 0
+    for x, change in zip(inputs, np.diff(outputs, axis=0), strict=True):
+        trace += -np.expm1(-abs(change)) * (np.outer(x, np.sign(change)) - trace)
+        total += trace
+    return total / len(inputs)
+
+
+def residual(values, regressors):
+    return values - regressors @ np.linalg.lstsq(regressors, values)[0]
+
+
+@pytest.mark.parametrize("lag", [1, 3])
+def test_traces_and_their_shifts_match_stepping_the_rule(lag):
+    values = coupled(400 + lag)
+    outputs = 0.5 * values / values.std(axis=0)
+    inputs = (values[:-lag] - values[:-lag].mean(axis=0)) / values.std(axis=0)
+    trace, partial = trace_scores(gridded(values), SIGNED, lag, shifts=5)
+    expected = mean_signed_trace(inputs, outputs[lag - 1 :])
+    precision = np.linalg.inv(np.cov(inputs.T, bias=True))
+    np.testing.assert_allclose(trace.score, expected, atol=1e-7)
+    np.testing.assert_allclose(partial.score, precision @ expected / np.sqrt(np.diag(precision))[:, None], atol=1e-7)
+
+    inputs[:, 0] = np.roll(inputs[:, 0], -2 * 80)
+    expected = mean_signed_trace(inputs, outputs[lag - 1 :])
+    precision = np.linalg.inv(np.cov(inputs.T, bias=True))
+    np.testing.assert_allclose(trace.shifted[2, 0], expected[0], atol=1e-7)
+    np.testing.assert_allclose(partial.shifted[2, 0], precision[0] @ expected / np.sqrt(precision[0, 0]), atol=1e-7)
+
+
+@pytest.mark.parametrize("gaps", [[], [50, 51, 200]])
+def test_granger_matches_two_least_squares_fits(gaps):
+    values = coupled(403)
+    values[gaps, 1] = np.nan
+    lags = np.stack([values[3 - lag : len(values) - lag] for lag in range(4)], axis=1)
+    lags = lags[~np.isnan(lags).any(axis=(1, 2))]
+    lags -= lags[:, 0].mean(axis=0)
+    now, past = lags[:, 0], lags[:, 1:]
+
+    def error(regressors):
+        return np.square(residual(now, regressors.reshape(len(now), -1))).sum(axis=0)
+
+    scores = granger(gridded(values), 3, shifts=len(now) // 10)
+    for source in range(3):
+        without = error(np.delete(past, source, axis=2))
+        np.testing.assert_allclose(scores.score[source], np.log(without / error(past)), atol=1e-8)
+        if not gaps:
+            rolled = past.copy()
+            rolled[:, :, source] = np.roll(past[:, :, source], -70, axis=0)
+            np.testing.assert_allclose(scores.shifted[7, source] ** 2, (without - error(rolled)) / error(past), 1e-5)
+
+
+def test_both_granger_nulls_are_chi_squared_on_a_long_recording():
+    sampled = gridded(coupled(20_000))
+    for refit in (True, False):
+        null = 20_000 * granger(sampled, 3, shifts=200, refit=refit).shifted[1:, 2, 0] ** 2
+        assert stats.kstest(null, stats.chi2(3).cdf).pvalue > 0.01
+
+
+def test_the_order_is_that_of_the_process():
+    assert best_order(gridded(coupled(5000)), 10) == 3  # b reads a two steps back, and its own past holds a third
+
+
+def test_cross_correlation():
+    values = coupled(2000)
+    forward, backward = (np.corrcoef(values[:-2, i], values[2:, j])[0, 1] for i, j in ((0, 1), (1, 0)))
+    assert cross_correlation(gridded(values), 2).score[0, 1] == pytest.approx(forward - backward, abs=2e-3)
+
+
+def test_spikes_are_filtered_alike_in_any_window():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(0.05, (3000, 2))
+    counts[[0, -1]] = 1
+    trains = tuple(np.repeat(np.arange(3000) / 1000, column) + 1e5 for column in counts.T)
+    sampled = on_grid(Spikes(("a", "b"), trains), Grid())[0]
+    expected = signal.lfilter([0.5], [1, -np.exp(-1 / 5)], counts, axis=0)
+    np.testing.assert_allclose(sampled.read(0, sampled.steps), expected, atol=1e-6)
+    np.testing.assert_allclose(sampled.read(1234, 1300), expected[1234:1300], atol=1e-6)
+    backwards = signal.lfilter([0.5], [1, -np.exp(-1 / 5)], counts[::-1], axis=0)
+    np.testing.assert_allclose(sampled.reversed().read(0, 3000), backwards, atol=1e-6)
+
+
+def test_windows_hardly_change_the_scores(monkeypatch):
+    def scores():
+        sampled = gridded(coupled(12_000))
+        return [*trace_scores(sampled, SIGNED, shifts=100), granger(sampled, 3, shifts=100)]
+
+    whole = scores()
+    monkeypatch.setattr(sampling, "WINDOW", 2500)
+    for one, several in zip(whole, scores(), strict=True):
+        np.testing.assert_allclose(several.score, one.score, atol=5e-3)
+        assert several.shifted[1:, 2, 0].std() == pytest.approx(one.shifted[1:, 2, 0].std(), rel=0.3)
+
+
+def test_auroc_with_ties_is_mann_whitney():
+    rng = np.random.default_rng(0)
+    truth = rng.random(200) < 0.3
+    scores = rng.integers(0, 6, 200) + truth
+    u = stats.mannwhitneyu(scores[truth], scores[~truth]).statistic
+    assert auroc(scores, truth) == pytest.approx(u / truth.sum() / (~truth).sum())
+
+
+@pytest.mark.parametrize("hits", [0, 7, 20])
+def test_wilson_interval(hits):
+    assert wilson_interval(hits, 20) == pytest.approx(tuple(stats.binomtest(hits, 20).proportion_ci(method="wilson")))
