@@ -1,1 +1,23 @@
 """A continuous-time neural simulator on Brian2."""
+
+from importlib import import_module
+from typing import Any
+
+# Each public name and its module. They are imported on first use, as Brian2 takes a second to load.
+_EXPORTS = {
+    "NeuronGroup": "ct_brian.language",
+    "StateMonitor": "ct_brian.language",
+    "Synapses": "ct_brian.language",
+}
+
+__all__ = sorted(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return getattr(import_module(_EXPORTS[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_EXPORTS})

@@ -1,0 +1,7 @@
+"""Derivatives, delays, sums and a fixed schedule, lowered to plain Brian2 objects."""
+
+from ct_brian.language.monitor import StateMonitor
+from ct_brian.language.neurons import NeuronGroup
+from ct_brian.language.synapses import Synapses
+
+__all__ = ["NeuronGroup", "StateMonitor", "Synapses"]

@@ -1,0 +1,107 @@
+"""Mistakes in a model, each told with the object, the place and the mend."""
+
+import numbers
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import brian2 as b2
+import numpy as np
+from brian2.equations.equations import DIFFERENTIAL_EQUATION, EquationError, Equations
+from brian2.groups.group import Group
+from brian2.parsing.expressions import parse_expression_dimensions
+from brian2.units.fundamentalunits import DIMENSIONLESS, get_unit_for_display
+from brian2.utils.stringtools import get_identifiers
+
+from ct_brian.errors import InputError, did_you_mean
+from ct_brian.language.derivatives import Lowering, Use, clash
+from ct_brian.language.scope import End
+
+# The papers' symbols that cannot be names: how to spot each, why not, and what to write.
+_RESERVED = {
+    "e": (r"^\s*(de\s*/\s*dt\s*=|e\s*[=:])", "is Euler's number in Brian2", "elig"),
+    "in": (r"\b(d?in)(?<!din)\b", "is a keyword in Python", "x"),
+    "lambda": (r"\blambda\b", "is a keyword in Python", "lam"),
+}
+_SCALES = {b2.volt.dim: "10*mV", b2.amp.dim: "100*pA", b2.siemens.dim: "1*nS", b2.hertz.dim: "10*Hz"}
+
+
+class UnitError(b2.DimensionMismatchError, InputError):
+    """Dimensions that do not agree in an expression with a derivative."""
+
+
+def read_equations(owner: str, model: str | Equations | None) -> Equations:
+    if isinstance(model, Equations):
+        return model
+    if not isinstance(model, str | None):
+        raise TypeError(f"{owner}: the model must be a string or an Equations object, not {type(model).__name__}.")
+    for number, line in enumerate((model or "").lstrip().splitlines(), start=1):
+        for name, (pattern, reason, other) in _RESERVED.items():
+            if re.search(pattern, line.partition("#")[0]):
+                raise InputError(f"{owner}, line {number}: '{name}' {reason}. Use another name, such as '{other}'.")
+    try:
+        return Equations(model or "")
+    except (EquationError, SyntaxError, ValueError) as error:
+        cause = f" {error.__cause__}" if isinstance(error.__cause__, ValueError) else ""
+        raise InputError(f"{owner}: cannot read the equations. {error}{cause}") from error
+
+
+def read_duration(owner: str, name: str, value: Any) -> float:
+    """One finite time that is not negative, in seconds."""
+    is_time = isinstance(value, b2.Quantity) and value.dim is b2.second.dim and value.size == 1
+    if not is_time or not 0 <= (seconds := np.asarray(value).item()) < np.inf:
+        raise InputError(f"{owner}: {name} must be one time that is not negative, such as 2*ms, but is {value!r}.")
+    return seconds
+
+
+def check_derivatives(group: Group, lowering: Lowering, run_namespace: Mapping[str, Any]) -> None:
+    """The checks that need the script's constants."""
+    for token, message in lowering.doubts.items():
+        if token not in group.variables and not _is_constant(token, group, run_namespace):
+            raise InputError(message)
+    for use in lowering.uses:
+        for token in use.places:
+            if _is_constant(token, group, run_namespace):
+                raise InputError(clash(lowering.owner, use.where, token, "a constant"))
+        _check_units(group, lowering, use, run_namespace)
+
+
+def _is_constant(name: str, group: Group, run_namespace: Mapping[str, Any]) -> bool:
+    value = group.namespace.get(name, run_namespace.get(name))
+    return isinstance(value, numbers.Number | np.ndarray) and np.ndim(value) == 0
+
+
+def _check_units(group: Group, lowering: Lowering, use: Use, run_namespace: Mapping[str, Any]) -> None:
+    place = f"{lowering.owner}, {use.where}"
+    variables = {}
+    for name in get_identifiers(use.lowered):
+        try:
+            variables |= group.resolve_all([name], run_namespace, user_identifiers=set())
+        except KeyError as error:
+            known = [known for known in [*group.variables, *group.namespace] if not known.startswith("_")]
+            raise InputError(
+                f"{place}: '{name}' is neither a variable nor a constant with one value.{did_you_mean(name, known)}"
+            ) from error
+    try:
+        found = parse_expression_dimensions(use.lowered, variables)
+    except b2.DimensionMismatchError as error:
+        problem = f"the units of the terms in '{use.written}' do not agree."
+        raise UnitError(f"{place}: {problem}{_suggest_scale(group, lowering, use)}") from error
+    if use.equation is None:
+        return
+    needed = use.equation.dim / b2.second.dim if use.equation.type == DIFFERENTIAL_EQUATION else use.equation.dim
+    if found is not needed:
+        problem = f"'{use.written}' has the unit {get_unit_for_display(found)}, not {get_unit_for_display(needed)}."
+        raise UnitError(f"{place}: {problem}{_suggest_scale(group, lowering, use)}")
+
+
+def _suggest_scale(group: Group, lowering: Lowering, use: Use) -> str:
+    for token, place in use.places.items():
+        dim = lowering.scope.ends.get(place.side, End(group.variables)).describe(place.variable).dim
+        if dim is not DIMENSIONLESS:
+            scale = _SCALES.get(dim, f"1*{b2.get_unit(dim)!r}")
+            return (
+                f" '{place.variable}' is in {b2.get_unit(dim)!r}: divide its derivative by the change that counts as "
+                f"one, such as {token}/dt/({scale})."
+            )
+    return " A derivative such as do/dt has the unit of its variable per second."

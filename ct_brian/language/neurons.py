@@ -1,0 +1,87 @@
+"""Brian2's NeuronGroup, with derivatives."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import brian2 as b2
+from brian2.core.names import find_name
+
+from ct_brian.language.checks import check_derivatives, read_duration, read_equations
+from ct_brian.language.derivatives import Lowering
+from ct_brian.language.noise import check_noise
+from ct_brian.language.probes import add_probes
+from ct_brian.language.scope import Bindings, End, Scope, Span
+from ct_brian.language.steps import BRIAN_DEFAULT, choose_method
+from ct_brian.language.sums import add_held
+
+
+class NeuronGroup(b2.NeuronGroup):
+    """A group of neurons whose equations, threshold, reset and events may read derivatives such as `dv/dt`.
+
+    The arguments are those of `brian2.NeuronGroup`, and `smoothing` as for `Synapses`.
+    """
+
+    def __init__(
+        self,
+        N: int,
+        model: str | b2.Equations,
+        method: Any = BRIAN_DEFAULT,
+        method_options: dict[str, Any] | None = None,
+        threshold: str | None = None,
+        reset: str | None = None,
+        refractory: Any = False,
+        events: Mapping[str, str] | None = None,
+        namespace: dict[str, Any] | None = None,
+        dtype: Any = None,
+        dt: b2.Quantity | None = None,
+        clock: b2.Clock | None = None,
+        order: int = 0,
+        name: str = "neurongroup*",
+        codeobj_class: Any = None,
+        *,
+        smoothing: b2.Quantity | None = None,
+    ) -> None:
+        owner = f"NeuronGroup '{find_name(name)}'"
+        written = read_equations(owner, model)
+        self._smoothing = None if smoothing is None else read_duration(owner, "smoothing", smoothing)
+        self._lowering = lowering = Lowering(owner, Scope(written.names, {}), written, model)
+        super().__init__(
+            N,
+            lowering.equations,
+            method=choose_method(owner, method, lowering.equations, None),
+            method_options=method_options,
+            threshold=lowering.expression(threshold, "threshold", at_threshold=True),
+            reset=lowering.statements(reset, "reset", at_threshold=True),
+            refractory=lowering.expression(refractory, "refractory"),
+            events={
+                event: lowering.expression(condition, f"event '{event}'", at_threshold=True)
+                for event, condition in (events or {}).items()
+            },
+            namespace=namespace,
+            dtype=dtype,
+            dt=dt,
+            clock=clock,
+            order=order,
+            name=name,
+            codeobj_class=codeobj_class,
+        )
+        self.user_equations = written
+        self._probes = add_probes(self, {}, lowering.changes.values(), [], self._smoothing or 0.0)
+        add_held(self, lowering.equations)
+
+    def reset_derivatives(self) -> None:
+        """Start a new trial: what has changed since the last step does not count."""
+        for probe in self._probes:
+            probe.reset()
+
+    def before_run(self, run_namespace: Mapping[str, Any]) -> None:
+        check_derivatives(self, self._lowering, run_namespace)
+        if self._smoothing is None:
+            check_noise(self, self._lowering)
+        super().before_run(run_namespace)
+
+    def _spans(self, names: Iterable[str]) -> list[Span]:
+        return End(self.variables).spans(names)
+
+    def _bindings(self) -> Bindings:
+        return Bindings()
