@@ -8,6 +8,12 @@ _EXPORTS = {
     "NeuronGroup": "ct_brian.language",
     "StateMonitor": "ct_brian.language",
     "Synapses": "ct_brian.language",
+    "load_model": "ct_brian.catalog.models",
+    "run_experiment": "ct_brian.runs.experiment",
+    "sweep": "ct_brian.runs.sweep",
+    "DivergedError": "ct_brian.errors",
+    "InputError": "ct_brian.errors",
+    "TasksFailedError": "ct_brian.errors",
 }
 
 __all__ = sorted(_EXPORTS)

@@ -8,6 +8,14 @@ class InputError(ValueError):
     """A mistake in an equation, a file or a setting. The message names the place and the mend."""
 
 
+class ModelError(InputError):
+    """A mistake in a model file that shows only when the model is built or run."""
+
+
+class TasksFailedError(RuntimeError):
+    """No task of a run gave a result. The message gives the causes."""
+
+
 class DivergedError(ArithmeticError):
     """A run turned NaN or infinite. The message says where."""
 

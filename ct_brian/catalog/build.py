@@ -18,7 +18,7 @@ import ct_brian.language as language
 from ct_brian.catalog.expressions import NAME, parse_statements
 from ct_brian.catalog.models import Model, Neuron, Rule
 from ct_brian.catalog.quantities import unit_text
-from ct_brian.errors import DivergedError, InputError
+from ct_brian.errors import DivergedError, ModelError
 
 _MISTAKES = (
     *(EquationError, DimensionMismatchError, UnsupportedEquationsException),
@@ -148,9 +148,9 @@ def _assemble(
     """The model's equations, on the lines that they have in its file, then the protocol's; and the constants."""
     theirs = {*re.findall(rf"^\s*(?:d(?={NAME}\s*/\s*dt\s*=))?({NAME})[^:]*:", supplied, re.MULTILINE), *namespace}
     for name in sorted(theirs & {*model.variables, *model.parameters}):
-        raise InputError(f"{model.origin}: this experiment uses the name '{name}' itself. Rename yours.")
+        raise ModelError(f"{model.origin}: this experiment uses the name '{name}' itself. Rename yours.")
     for name in sorted(set(model.takes) - theirs):
-        raise InputError(f"{model.origin}: the rule '{model.label}' needs '{name}', which this experiment lacks.")
+        raise ModelError(f"{model.origin}: the rule '{model.label}' needs '{name}', which this experiment lacks.")
     own = {line.number: line.text for line in model.lines}
     lines = [own.get(number, "") for number in range(1, max(own) + 1)]
     declared = [f"{name} : {unit_text(model.parameters[name])} (constant)" for name in varying]
@@ -177,7 +177,7 @@ def _require_spikes(rule: Rule, source: Any, target: Any) -> None:
         if code and "spike" not in getattr(group, "events", {}):
             neuron = _built_from.get(group)
             silent = f"the neuron '{neuron.label}' fires none" if neuron else "this experiment has none"
-            raise InputError(f"{rule.origin}: the rule '{rule.label}' needs spikes, and {silent}.")
+            raise ModelError(f"{rule.origin}: the rule '{rule.label}' needs spikes, and {silent}.")
 
 
 def _unshadowed(rule: Rule, taken: set[str]) -> Rule:
@@ -207,4 +207,4 @@ def _blamed_on(model: Model) -> Iterator[None]:
         yield
     except _MISTAKES as error:
         message = error.args[0] if isinstance(error, KeyError) else error
-        raise InputError(f"{model.origin}: {' '.join(str(message).split())}") from error
+        raise ModelError(f"{model.origin}: {' '.join(str(message).split())}") from error

@@ -1,5 +1,6 @@
 """Runs code on a chosen device, and leaves the caller's device, clock, seed and preferences as they were."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -51,7 +52,14 @@ def isolated(name: str, *, seed: int | None = None, threads: int | None = None) 
         undo.callback(_restore_preferences, dict(brian2.prefs))
         undo.callback(runtime_device.set_random_state, runtime_device.get_random_state())
         brian2.prefs.core.default_float_dtype = np.float64
+        # Brian2 would end a run early at Ctrl-C and carry on, so that a part would pass for the whole.
+        brian2.prefs.core.stop_on_keyboard_interrupt = False
+        if "logging.warn_for_unused_objects" in brian2.prefs:  # costs a full garbage collection at each run()
+            brian2.prefs.logging.warn_for_unused_objects = False
         brian2.prefs.codegen.target = "cython" if name == "cython" else "numpy"
+        method_choice = logging.getLogger("brian2.stateupdaters.base.method_choice")
+        undo.callback(method_choice.setLevel, method_choice.level)
+        method_choice.setLevel(logging.WARNING)
         _activate(name, threads, undo)
         device = get_device()
         undo.callback(setattr, device, "defaultclock", device.defaultclock)

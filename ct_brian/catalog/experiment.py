@@ -2,42 +2,46 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
+import numpy as np
 from pydantic import Field
 
-from ct_brian.catalog.files import Kind, find, read_toml, shipped
+from ct_brian.catalog.devices import ENGINE
+from ct_brian.catalog.files import Kind, find, flattened, read_toml, shipped
 from ct_brian.catalog.models import Model, Neuron, Rule, load_model, parse_model
 from ct_brian.catalog.schema import Schema, at
 from ct_brian.errors import InputError
 
 MAX_SEEDS = 100_000
-Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
 
 
 class Experiment(Schema):
     """A protocol, with the models, settings, seeds and sweep to run it on."""
 
-    name: str
+    name: str = Field(pattern=r"^[^/\\]*[^/\\.]$")
+    """The file's stem by default. It names the results folder."""
     origin: str = Field(default="", exclude=True)
     folder: Path = Field(default=Path(), exclude=True)
     """Where the file's relative paths start."""
     summary: str = ""
     source: str = ""
     protocol: str
-    seeds: list[Seed] = Field(default=[0], min_length=1)
+    device: str = ENGINE
+    seeds: list[int]
     rules: list[Rule] = Field(default_factory=list)
     neurons: list[Neuron] = Field(default_factory=list)
     settings: dict[str, Any] = Field(default_factory=dict)
     """Checked by the protocol."""
     rule_settings: dict[str, dict[str, Any]] = Field(default_factory=dict, exclude=True)
     """Settings that hold for one rule alone, by its label."""
-    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    sweep: dict[str, Any] = Field(default_factory=dict)
     versions: dict[str, str] = Field(default_factory=dict)
     """In a results folder: the packages that made it."""
     checksums: dict[str, str] = Field(default_factory=dict)
-    """In a results folder: the SHA-256 of each input file, by setting."""
+    """In a results folder: the SHA-256 of each input file."""
 
 
 class _Entry(Schema):
@@ -65,17 +69,18 @@ def load_experiment(name_or_path: str | Path) -> Experiment:
         resolved = {"seeds": seed_list(content.get("seeds", 1)), "rule_settings": rule_settings}
     resolved |= {"origin": origin, "folder": path.parent}
     experiment = Experiment.parse({"name": path.stem, **content, **resolved, "rules": [], "neurons": []}, origin)
-    return experiment.model_copy(update={"rules": rules, "neurons": neurons})
+    dotted = {"settings": flattened(experiment.settings), "sweep": flattened(experiment.sweep)}
+    return experiment.model_copy(update={"rules": rules, "neurons": neurons, **dotted})
 
 
 def seed_list(seeds: Any) -> list[int]:
     """The seeds that a count (0, 1, ...) or a list stands for."""
-    if type(seeds) is int and 1 <= seeds <= MAX_SEEDS:
+    if isinstance(seeds, Integral) and not isinstance(seeds, bool) and 1 <= int(seeds) <= MAX_SEEDS:
         return list(range(seeds))
-    if isinstance(seeds, list | tuple | range) and 1 <= len(seeds) <= MAX_SEEDS:
-        whole = all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds)
+    if isinstance(seeds, list | tuple | range | np.ndarray) and 1 <= len(seeds) <= MAX_SEEDS:
+        whole = all(isinstance(seed, Integral) and 0 <= int(seed) < 2**32 for seed in seeds)
         if whole and len(set(seeds)) == len(seeds):
-            return list(seeds)
+            return [int(seed) for seed in seeds]
     raise InputError(
         f"seeds: give a count from 1 to {MAX_SEEDS:,} or a list of different whole numbers, not {seeds!r:.80}."
     )

@@ -1,6 +1,7 @@
 """Finds and reads model and experiment files. Imports nothing heavy, so that `list` and `show` answer at once."""
 
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -33,6 +34,14 @@ def find(name_or_path: str | Path, *kinds: Kind, folder: Path = Path()) -> Path:
         raise InputError(f"{path}: no such file.")
     nearest = did_you_mean(name, [*known, *(file.name for file in folder.glob("*.toml"))])
     raise InputError(f"No {' or '.join(kinds)} is named '{name}'.{nearest} 'ct-brian list' shows those that ship.")
+
+
+def flattened(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested tables as one, with dotted keys: TOML reads `lag.tau = 1` as a table `lag`."""
+    flat = {}
+    for key, value in tables.items():
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
 
 
 def read_toml(path: Path) -> dict[str, Any]:

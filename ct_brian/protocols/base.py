@@ -43,6 +43,8 @@ class BaseSettings(Schema):
     @classmethod
     def _listed(cls, value: Any, info: ValidationInfo) -> Any:
         annotation = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, str) and value.lower() == "none" and type(None) in get_args(annotation):
+            return None
         takes_list = any(get_origin(option) in (list, tuple) for option in (annotation, *get_args(annotation)))
         if not takes_list or value is None or isinstance(value, list | tuple | range):
             return value

@@ -7,7 +7,7 @@ from ct_brian.protocols.base import Protocol
 
 PROTOCOLS = {
     "pendulum": "ct_brian.protocols.pendulum.protocol:Pendulum",
-    "traces": "ct_brian.protocols.traces:Traces",
+    "traces": "ct_brian.protocols.traces.protocol:Traces",
 }
 
 

@@ -1,0 +1,145 @@
+"""The `ct-brian` command. What takes time to import is imported by the command that needs it."""
+
+import sys
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from ct_brian.catalog.files import FOLDERS, find, read_toml, shipped
+from ct_brian.errors import DivergedError, InputError, TasksFailedError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+RESULTS = Path("results")
+_RESUME = "The tasks that finished are saved: the same command runs the rest."
+
+app = typer.Typer(
+    help="Continuous-time neural simulation on Brian2: causality traces, STDP and dynamic neurons.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _option(flag: str, metavar: str, help_text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help_text, show_default=False)
+
+
+Rules = Annotated[list[str] | None, _option("--rule", "NAME|FILE", "A rule to run in place of the usual. Repeatable.")]
+Neurons = Annotated[list[str] | None, _option("--neuron", "NAME|FILE", "Likewise for a neuron.")]
+Settings = Annotated[
+    list[str] | None, _option("--set", "KEY=VALUE", "A setting, or a model's parameter as in lag.tau=5ms. Repeatable.")
+]
+Sweeps = Annotated[list[str] | None, _option("--sweep", "KEY=A,B", "Run each of these values. Repeatable.")]
+Seeds = Annotated[int | None, _option("--seeds", "N", "Run the seeds 0 to N - 1.")]
+Jobs = Annotated[int | None, _option("--jobs", "N", "The number of processes. All cores by default.")]
+Scheduler = Annotated[str | None, _option("--scheduler", "ADDRESS", "Run on this Dask scheduler's workers.")]
+Device = Annotated[
+    str | None, _option("--device", "DEVICE", "ct_brian (the default), strict, numpy, cython or cpp_standalone.")
+]
+Out = Annotated[Path | None, _option("--out", "DIR", "The results folder. By default a new one under results/.")]
+
+
+@app.command("list")
+def list_files() -> None:
+    """List the experiments and models that ship."""
+    files = {kind: shipped(kind) for kind in FOLDERS}
+    width = max(len(name) for names in files.values() for name in names)
+    for kind, paths in files.items():
+        print(f"{kind.capitalize()}s")
+        for name, path in paths.items():
+            print(f"  {name:<{width}}  {read_toml(path).get('summary', '')}")
+        print()
+    print("'ct-brian show NAME' prints a file, to copy and edit. 'ct-brian run NAME' runs an experiment.")
+
+
+@app.command()
+def show(name: Annotated[str, typer.Argument(metavar="NAME", help="A name from 'ct-brian list'.")]) -> None:
+    """Print the file of an experiment or a model, to copy and edit."""
+    sys.stdout.buffer.write(find(name, *FOLDERS).read_bytes())
+
+
+@app.command()
+def run(
+    experiment: Annotated[str, typer.Argument(metavar="NAME|FILE", help="An experiment, or a results folder's.")],
+    rule: Rules = None,
+    neuron: Neurons = None,
+    settings: Settings = None,
+    sweep: Sweeps = None,
+    seeds: Seeds = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    device: Device = None,
+    out: Out = None,
+) -> None:
+    """Run an experiment, and save its table, figures and report."""
+    grid = {key: _listed(values) for key, values in _pairs("--sweep", sweep).items()}
+    changes = {"rules": rule or None, "neurons": neuron or None, "seeds": seeds, "device": device, "sweep": grid}
+    _run(experiment, {**changes, "settings": _pairs("--set", settings)}, jobs, scheduler, out)
+
+
+@app.command()
+def infer(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Sampled signals or spike trains.")],
+    signals: Annotated[str | None, _option("--signals", "NAME,NAME", "The channels to use. All by default.")] = None,
+    settings: Settings = None,
+    rule: Rules = None,
+    jobs: Jobs = None,
+    out: Out = None,
+) -> None:
+    """Ask which channels of a recording drive which."""
+    given = {**_pairs("--set", settings), "file": file} | ({"signals": signals} if signals else {})
+    _run("infer", {"rules": rule or None, "settings": given}, jobs, None, out)
+
+
+def _run(experiment: str, changes: dict[str, Any], jobs: int | None, scheduler: str | None, out: Path | None) -> None:
+    from ct_brian.runs.batch import Workers
+    from ct_brian.runs.experiment import run
+    from ct_brian.runs.plan import Changes
+
+    try:
+        result = run(experiment, Changes(**changes), Workers(jobs, scheduler), out, inside=RESULTS)
+    except KeyboardInterrupt:
+        _exit(f"Interrupted. {_RESUME}", INTERRUPTED)
+    except OSError as error:
+        _exit(f"Error: {error}. {_RESUME}", FAILED)
+    resumed = f" ({result.resumed} of its tasks had finished before)" if result.resumed else ""
+    print(f"{result}\n\nReport: {result.folder}/report.html{resumed}")
+    if result.failure_summary:
+        _exit(f"{result.failure_summary}\n{result.folder}/failures.csv lists them.", FAILED)
+
+
+def _pairs(flag: str, items: list[str] | None) -> dict[str, Any]:
+    pairs = {}
+    for item in items or ():
+        key, equals, value = (part.strip() for part in item.partition("="))
+        if not key or not equals:
+            raise InputError(f"{flag} takes KEY=VALUE, not '{item}'.")
+        pairs[key] = value
+    return pairs
+
+
+def _listed(values: str) -> list[Any]:
+    """Values between commas, or a TOML list, which can hold lists."""
+    try:
+        return tomllib.loads(f"values = [{values.removeprefix('[').removesuffix(']')}]")["values"]
+    except tomllib.TOMLDecodeError:
+        return [value.strip() for value in values.strip("[]").split(",") if value.strip()]
+
+
+def _exit(message: str, status: int) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(status)
+
+
+def main() -> None:
+    """The entry point: a user's mistake is one message and an exit status, never a traceback."""
+    try:
+        app(prog_name="ct-brian")
+    except InputError as error:
+        _exit(f"Error: {error}", BAD_INPUT)
+    except (DivergedError, TasksFailedError) as error:
+        _exit(f"Error: {error}", FAILED)

@@ -1,0 +1,156 @@
+"""Plays one signal, as it is and warped in time, into a neuron and a trace."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from brian2 import Network, TimedArray, second
+from pydantic import Field, PositiveFloat
+
+from ct_brian.catalog.build import build_neurons, build_synapses, simulate
+from ct_brian.catalog.quantities import Delay, Duration
+from ct_brian.errors import InputError
+from ct_brian.language import NeuronGroup, StateMonitor
+from ct_brian.protocols.base import BaseSettings, Claim, InputFile, Outcome, Plot, Protocol, Results, Task
+from ct_brian.protocols.traces import claims, figures
+from ct_brian.protocols.traces.signals import MARKS, Warp, demonstration, read_signal
+
+MAX_SAMPLES = 50_000_000
+_DRAWN_POINTS = 2001
+
+
+class Traces(Protocol):
+    """Each warp is one neuron and one synapse of the same network."""
+
+    columns = ("neuron", "rule", "seed", "warp", "time_ms")
+
+    class Settings(BaseSettings):
+        input: InputFile | None = None
+        """A table with the signal. By default, a demonstration like the paper's."""
+        column: str | None = None
+        """The table's column to take as the input, where it has several."""
+        time_unit: Duration | None = None
+        """What 1 means in the table's time column; without such a column, the time between rows."""
+        weight: float = 1
+        """Multiplies what drives the neuron: the table's column `drive`, or else the input."""
+        stretches: list[PositiveFloat] = Field(default=[0.5, 2, 4], max_length=8)
+        """How many times as long each even replay lasts."""
+        uneven: bool = True
+        """Whether to add a replay, twice as long, whose speed grows sevenfold."""
+        settle: Delay = "200 ms"
+        """How long the neuron gets the first drive, with no input to the trace, before the signal starts."""
+        dt: Duration | None = None
+        """The time step. By default 0.5 ms, or the signal's own step if that is finer."""
+        samples: int = Field(default=101, ge=2)
+        """At how many moments the results hold the output and the trace."""
+
+    def prepare(self) -> None:
+        settings = self.settings
+        if settings.input is None:
+            self.signal = demonstration(settings.weight)
+        else:
+            unit = None if settings.time_unit is None else float(settings.time_unit)
+            self.signal = read_signal(settings.input, settings.column, unit, settings.weight)
+        self.warps = [Warp("none", 1), *(Warp(f"x{s:g}", s) for s in dict.fromkeys(settings.stretches) if s != 1)]
+        self.warps += [Warp("uneven", 2, speeds_up=True)] * settings.uneven
+        own_step = float(f"{np.median(np.diff(self.signal.times)):.6g}")
+        self.dt = min(5e-4, own_step) if settings.dt is None else float(settings.dt)
+        longest = self.signal.duration * max(warp.stretch for warp in self.warps) + float(settings.settle)
+        if longest / self.dt * len(self.warps) > MAX_SAMPLES:
+            raise InputError(
+                f"The signal lasts {self.signal.duration:g} s, so its replays take more than {MAX_SAMPLES:,} steps of "
+                f"{self.dt * 1e3:g} ms in all. If its times are in ms, set time_unit=1ms; or else set a larger dt."
+            )
+        if self.dt > self.signal.duration * min(warp.stretch for warp in self.warps):
+            raise InputError(f"dt is longer than the shortest replay of a signal of {self.signal.duration:g} s.")
+
+    def tasks(self) -> Iterator[Task]:
+        for neuron, rule, seed in product(self.neurons, self.rules, self.seeds):
+            yield {"neuron": neuron, "rule": rule, "seed": seed}
+
+    def run(self, task: Task) -> Outcome:
+        phases, output, trace = self._play(task)
+
+        def against_phase(recorded: np.ndarray, points: int) -> np.ndarray:
+            grid = np.linspace(0, 1, points)
+            return np.array(
+                [np.interp(grid, phase, row[: len(phase)]) for phase, row in zip(phases, recorded, strict=True)]
+            )
+
+        courses = against_phase(trace, max(len(phases[0]), _DRAWN_POINTS))
+        rows: list[dict[str, Any]] = []
+        for warp, phase, course, played in zip(self.warps, phases, courses, output, strict=True):
+            measured = {
+                "final": course[-1],
+                "warp_distance": np.abs(course - courses[0]).mean(),
+                "output_variation": np.abs(np.diff(played[: len(phase)])).sum(),
+            }
+            rows += [{"warp": warp.label, "metric": metric, "value": value} for metric, value in measured.items()]
+        times = np.round(1e3 * np.linspace(*self.signal.times[[0, -1]], self.settings.samples), 9)
+        for metric, recorded in (("output", output), ("trace", trace)):
+            samples = zip(times, against_phase(recorded, len(times))[0], strict=True)
+            rows += [{"warp": "none", "time_ms": time, "metric": metric, "value": value} for time, value in samples]
+        arrays = {"output": against_phase(output, _DRAWN_POINTS), "trace": against_phase(trace, _DRAWN_POINTS)}
+        return Outcome(rows, arrays, self.signal.notes)
+
+    def _play(self, task: Task) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+        """For each warp: the fraction of the signal played at each of its steps, the output, and the trace."""
+        rule, dt = self.rules[task["rule"]], self.dt * second
+        lengths = [round(warp.stretch * self.signal.duration / self.dt) for warp in self.warps]
+        start = round(float(self.settings.settle) / self.dt)
+        steps = np.arange(-start, max(lengths) + 1)
+        played = [warp.played(steps / length) for warp, length in zip(self.warps, lengths, strict=True)]
+        inputs, drives = self.signal.at(np.stack(played, axis=1))
+        inputs[:start] = 0
+
+        count, signal = len(self.warps), {"played_input": TimedArray(inputs, dt=dt)}
+        source = NeuronGroup(count, "o = played_input(t, i) : 1", namespace=signal, dt=dt)
+        drive = {"played_drive": TimedArray(drives, dt=dt)}
+        neurons = build_neurons(self.neurons[task["neuron"]], count, I="played_drive(t, i)", namespace=drive, dt=dt)
+        synapses = build_synapses(rule, source, neurons, connect={"j": "i"}, dt=dt)
+        outputs = StateMonitor(neurons, "o", record=True, dt=dt)
+        traces = StateMonitor(synapses, rule.readout, record=range(count), dt=dt)
+        simulate(Network(source, neurons, synapses, outputs, traces), len(steps) * dt)
+        phases = [phase[start : start + length + 1] for phase, length in zip(played, lengths, strict=True)]
+        return phases, np.array(outputs.o[:, start:]), np.array(getattr(traces, rule.readout)[:, start:])
+
+    def _courses(self, results: Results, neuron: str) -> dict[str, Any]:
+        """The arrays of each rule's first finished seed."""
+        found = {rule: results.arrays(neuron=neuron, rule=rule) for rule in self.rules}
+        return {rule: arrays[0] for rule, arrays in found.items() if arrays}
+
+    def figures(self, results: Results) -> Iterator[Plot]:
+        marks = MARKS if self.settings.input is None else {}
+        for number, neuron in enumerate(self.neurons):
+            if courses := self._courses(results, neuron):
+                suffix = f"-{number + 1}" if number else ""
+                figure = figures.time_courses(self.signal, neuron, courses, marks)
+                yield Plot(f"traces{suffix}", figure, f"The input, the output of the {neuron} neuron, and each trace.")
+                figure = figures.warps(self.signal, self.warps, courses)
+                caption = (
+                    f"The same signal replayed at other speeds into the {neuron} neuron. Each trace is drawn against "
+                    "the signal's own time, so the curves of a trace that ignores speed lie on one another."
+                )
+                yield Plot(f"warps{suffix}", figure, caption)
+
+    def claims(self, results: Results) -> Iterator[Claim]:
+        for neuron in self.neurons:
+            if self.settings.input is None:
+                yield from claims.figure_3(neuron, self._courses(results, neuron))
+            if len(self.warps) > 1 and (span := np.ptp(self.signal.input)):
+                yield from claims.warps(neuron, results, span)
+
+    def tables(self, results: Results) -> dict[str, pd.DataFrame]:
+        final = results.rows("final").pivot_table("value", ["neuron", "rule"], "warp", sort=False)
+        return {"Each trace at the end of each replay": final.rename_axis(columns=None).reset_index()}
+
+    def notes(self, results: Results) -> Iterator[str]:
+        for neuron in self.neurons:
+            variation = results.values("output_variation", neuron=neuron, warp="none")
+            if variation.size and variation.max() < 0.01:
+                yield (
+                    f"The output of the {neuron} neuron hardly moved (by {variation.max():.2g} in all), so a causality "
+                    "trace takes in next to nothing. Scale the drive with the setting 'weight'."
+                )

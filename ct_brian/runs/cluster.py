@@ -1,0 +1,78 @@
+"""Runs jobs on a Dask cluster. Importing this module needs the `dask` extra."""
+
+from asyncio import CancelledError
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from itertools import islice
+from typing import Any
+from uuid import uuid4
+
+import cloudpickle
+from distributed import Client, KilledWorker, as_completed
+
+from ct_brian.errors import InputError
+from ct_brian.runs.job import Job, failure_of
+from ct_brian.runs.local import Finished
+from ct_brian.runs.record import Failure, Record
+from ct_brian.runs.worker import run_pickled
+
+CONNECT_SECONDS = 5
+_IN_FLIGHT = 2000
+_IN_FLIGHT_BYTES = 2**28
+
+
+def connect(address: str) -> Any:
+    """A client of the scheduler at this address."""
+    try:
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at '{address}' ({error}). Give the address that 'dask scheduler' prints, "
+            "such as tcp://127.0.0.1:8786."
+        ) from error
+
+
+def on_dask(job: Callable[[int], Job], indices: Sequence[int], client: Any) -> Finished:
+    """Runs the jobs on the client's workers, a window at a time. Dask reruns the tasks of a worker that dies."""
+    _prepare_workers(client)
+    run, waiting = uuid4().hex, iter(indices)
+    running: dict[str, int] = {}
+    futures = as_completed(loop=client.loop)
+
+    def submit(count: int) -> None:
+        batch = {f"ct_brian-{run}-{index}": index for index in islice(waiting, count)}
+        if batch:
+            running.update(batch)
+            payloads = [cloudpickle.dumps(job(index)) for index in batch.values()]
+            futures.update(client.map(run_pickled, payloads, key=list(batch), threads=1))
+
+    submit(max(1, min(_IN_FLIGHT, _IN_FLIGHT_BYTES // len(cloudpickle.dumps(job(indices[0]))))))
+    for batch in futures.batches():
+        submit(len(batch))
+        for future in batch:
+            yield running.pop(future.key), _result(future)
+            future.release()
+
+
+def _prepare_workers(client: Any) -> None:
+    """Brian2 can only be imported by a main thread, which runs callbacks but not tasks. Later workers get this too."""
+
+    def prepare() -> None:
+        import_module("ct_brian.runs.job")
+        import_module("threadpoolctl").threadpool_limits(1, user_api="blas")
+
+    try:
+        client.register_worker_callbacks(prepare)
+    except ImportError as error:
+        raise InputError(f"A Dask worker lacks a package ({error}). Install ct-brian[dask] on every worker.") from error
+
+
+def _result(future: Any) -> Record | Failure:
+    try:
+        return future.result()
+    except KilledWorker as error:
+        return Failure("killed", f"It killed {error.allowed_failures + 1} workers, by a crash or for lack of memory.")
+    except (Exception, CancelledError) as error:
+        if future.status == "error":
+            return failure_of(error)
+        raise ConnectionError("The Dask scheduler stopped answering") from error

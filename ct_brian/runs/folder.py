@@ -1,0 +1,147 @@
+"""A results folder: who may write to it, what it was made from, and the tasks that it already holds."""
+
+import shutil
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import tomli_w
+from filelock import FileLock, Timeout
+
+from ct_brian.catalog.files import FORMAT, flattened
+from ct_brian.errors import InputError
+from ct_brian.runs.record import Record
+
+_LOCK = ".lock"
+_PARTIAL = ".partial"
+_WORDING = ("name", "summary", "source")
+
+
+class Folder:
+    """Stores each finished task as one file, and every file by an atomic rename."""
+
+    def __init__(self, path: Path, manifest: Mapping[str, Any], manifest_name: str = "experiment.toml") -> None:
+        self.path = path
+        self._manifest_name = manifest_name
+        self._manifest = tomli_w.dumps({"format": FORMAT, **manifest}, multiline_strings=True)
+        self._is_new = False
+
+    @classmethod
+    def first_fitting(cls, path: Path, manifest: Mapping[str, Any]) -> "Folder":
+        """The first of `path`, `path-2` and so on that is free, or that this same experiment made."""
+        paths = (path.with_name(f"{path.name}-{number}") if number > 1 else path for number in count(1))
+        return next(folder for folder in (cls(path, manifest) for path in paths) if not folder._objection())
+
+    @contextmanager
+    def claimed(self, inputs: Mapping[str, Path] | None = None) -> Iterator[None]:
+        """Locks the folder and writes its manifest and inputs. Refuses one that holds anything else."""
+        self._refuse_if_foreign()
+        lock = FileLock(self.path / _LOCK, timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"{self.path} is in use by another run. Wait for it, or choose another folder.") from None
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot write results there: {error.strerror}.") from error
+        try:
+            self._refuse_if_foreign()
+            self._is_new = not (self.path / self._manifest_name).exists()
+            if self._is_new:
+                self.write(self._manifest_name, lambda path: path.write_text(self._manifest, encoding="utf-8"))
+            for name, source in (inputs or {}).items():
+                if not (self.path / name).exists():
+                    self.write(name, partial(shutil.copyfile, source))
+            yield
+        finally:
+            lock.release()
+
+    def abandon(self) -> None:
+        """Takes back what this run put into a folder that was empty, so that the mended command can use it."""
+        if self._is_new:
+            for name in ("tasks", "inputs"):
+                shutil.rmtree(self.path / name, ignore_errors=True)
+            (self.path / self._manifest_name).unlink()
+            with suppress(OSError):
+                (self.path / _LOCK).unlink(missing_ok=True)
+                self.path.rmdir()
+
+    def drop_summaries(self) -> None:
+        """Removes the table and the report of a run in which tasks failed, as another task is about to finish."""
+        for name in ("report.html", "results.csv"):
+            (self.path / name).unlink(missing_ok=True)
+
+    def write(self, name: str, writer: Callable[[Path], object]) -> None:
+        """Has `writer` fill a temporary file, which then takes this name whole or not at all."""
+        target = self.path / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        temporary = self.path / _PARTIAL
+        try:
+            writer(temporary)
+            temporary.replace(target)
+        except BaseException:
+            temporary.unlink(missing_ok=True)
+            raise
+
+    def save(self, index: int, record: Record) -> None:
+        """Stores a finished task."""
+        self.write(_task_file(index), record.save)
+
+    def load(self, index: int, *, with_arrays: bool = False) -> Record | None:
+        """A finished task, or `None` if it is missing or damaged."""
+        try:
+            return Record.load(self.path / _task_file(index), with_arrays=with_arrays)
+        except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+            return None
+
+    def _refuse_if_foreign(self) -> None:
+        if objection := self._objection():
+            raise InputError(f"{self.path} {objection}. Choose another folder, or delete this one.")
+
+    def _objection(self) -> str | None:
+        manifest = self.path / self._manifest_name
+        if not self.path.exists():
+            return None
+        if not self.path.is_dir():
+            return "is a file"
+        if not manifest.is_file():
+            others = sorted({entry.name for entry in self.path.iterdir()} - {_LOCK, _PARTIAL})
+            return f"holds files that are not from this run, such as '{others[0]}'" if others else None
+        try:
+            there = _comparable(manifest.read_text(encoding="utf-8"))
+        except ValueError:
+            return f"has a damaged {self._manifest_name}"
+        here = _comparable(self._manifest)
+        differences = [
+            f"{key} is {_shown(there.get(key))} there and {_shown(here.get(key))} here"
+            for key in dict.fromkeys([*here, *there])
+            if there.get(key) != here.get(key)
+        ]
+        return f"holds results from other settings: {'; '.join(differences[:3])}" if differences else None
+
+
+def _task_file(index: int) -> str:
+    return f"tasks/{index:06d}.npz"
+
+
+def _comparable(manifest: str) -> dict[str, Any]:
+    """The values that results depend on, by dotted key."""
+    content = {key: value for key, value in tomllib.loads(manifest).items() if key not in _WORDING}
+    for kind in ("rules", "neurons"):
+        models = [model for model in content.get(kind, ()) if isinstance(model, dict)]
+        content[kind] = [model.get("label") for model in models]
+        content[kind[:-1]] = {
+            model.get("label"): {key: value for key, value in model.items() if key not in _WORDING} for model in models
+        }
+    content["sweep order"] = list(content.get("sweep", ()))
+    return flattened(content)
+
+
+def _shown(value: Any) -> str:
+    text = "not set" if value is None else repr(value)
+    return text if len(text) <= 200 else f"{text[:120]} ... {text[-75:]}"

@@ -1,0 +1,140 @@
+"""Sends a user's function to workers that do not have the user's script, and tells when it has changed."""
+
+import inspect
+import pickle
+import re
+import sys
+import sysconfig
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from numbers import Number
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+import joblib
+from brian2 import Equations, Quantity, TimedArray, Unit
+
+from ct_brian.errors import InputError
+
+_INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
+
+
+class Shipped:
+    """A function pickled by value, with the constants that its equation strings may name.
+
+    Brian2 looks such names up in the script's globals, where no pickler sees them used.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._functions = _own_functions(function)
+        self._function = function
+        scopes = [(own, _constants(own)) for own in self._functions]
+        with ExitStack() as undo:
+            for name in {own.__module__ for own in self._functions} & sys.modules.keys() - {"__main__"}:
+                if name not in cloudpickle.list_registry_pickle_by_value():
+                    cloudpickle.register_pickle_by_value(sys.modules[name])
+                    undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
+            try:
+                self._pickled = cloudpickle.dumps((function, scopes))
+            except (TypeError, AttributeError, pickle.PicklingError) as error:
+                raise InputError(
+                    f"The function cannot be sent to a worker: {error}. Build Brian2's objects inside it."
+                ) from error
+
+    def __getstate__(self) -> dict[str, bytes]:
+        return {"_pickled": self._pickled}
+
+    def load(self) -> Callable[..., Any]:
+        """A new copy of the function, so that no call sees what another did to its globals."""
+        function, scopes = pickle.loads(self._pickled)
+        for own, constants in scopes:
+            own.__globals__.update(constants)
+        return function
+
+    def description(self) -> dict[str, str]:
+        """What the results depend on, by name: the code of the function and its helpers, and the data they read."""
+        parts = {}
+        if isinstance(self._function, partial):
+            parts["fixed arguments"] = describe((self._function.args, self._function.keywords))
+        for own in self._functions:
+            parts[f"code of {own.__qualname__}"] = joblib.hash((_instructions(own.__code__), _defaults(own)))
+            read = {**_constants(own), **_referenced(own)}
+            parts |= {name: describe(value) for name, value in read.items() if _is_data(value)}
+        return parts
+
+
+def describe(value: Any) -> str:
+    """A value in short: itself if it is simple, or else its hash."""
+    if isinstance(value, TimedArray):
+        return describe((value.values, value.dt))
+    if isinstance(value, Quantity) and not value.ndim:
+        return f"{float(value)!r} {value.dim}"
+    if isinstance(value, Number | str | Equations) or value is None:
+        return str(value)
+    return joblib.hash(_instructions(value.__code__)) if isinstance(value, FunctionType) else joblib.hash(value)
+
+
+def _own_functions(function: Any) -> list[FunctionType]:
+    """The function, and the functions that it calls, as far as they are the user's and not an installed package's."""
+    found: list[FunctionType] = []
+    waiting = [function]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, partial) or inspect.ismethod(item):
+            waiting.append(item.func if isinstance(item, partial) else item.__func__)
+        elif isinstance(item, FunctionType) and item not in found and not _is_installed(item):
+            found.append(item)
+            waiting += _referenced(item).values()
+    return found
+
+
+def _is_installed(function: FunctionType) -> bool:
+    is_ours = function.__module__.partition(".")[0] == "ct_brian"
+    return is_ours or function.__code__.co_filename.startswith(_INSTALLED)
+
+
+def _referenced(function: FunctionType) -> dict[str, Any]:
+    names = sorted({name for code in _codes(function.__code__) for name in code.co_names} & function.__globals__.keys())
+    return {name: function.__globals__[name] for name in names} | dict(inspect.getclosurevars(function).nonlocals)
+
+
+def _constants(function: FunctionType) -> dict[str, Any]:
+    """The globals that a string in the function, or in one that it reads, could name."""
+    texts = [constant for code in _codes(function.__code__) for constant in code.co_consts]
+    texts += [str(value) for value in _referenced(function).values() if isinstance(value, str | Equations)]
+    words = {word for text in texts if isinstance(text, str) for word in re.findall(r"[A-Za-z]\w*", text)}
+    scope = function.__globals__
+    kinds = Number | Quantity | TimedArray
+    return {name: scope[name] for name in sorted(words & scope.keys()) if isinstance(scope[name], kinds)}
+
+
+def _codes(code: CodeType) -> list[CodeType]:
+    return [
+        code,
+        *(inner for constant in code.co_consts if isinstance(constant, CodeType) for inner in _codes(constant)),
+    ]
+
+
+def _instructions(code: CodeType) -> list[Any]:
+    """Code without its file name and line numbers, which change with each run of a notebook's cell."""
+    return [
+        (part.co_code, part.co_names, [_stable(value) for value in part.co_consts if not isinstance(value, CodeType)])
+        for part in _codes(code)
+    ]
+
+
+def _stable(constant: Any) -> str:
+    return repr(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
+
+
+def _defaults(function: FunctionType) -> list[str]:
+    return [describe(value) for value in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())]
+
+
+def _is_data(value: Any) -> bool:
+    """Whether a value is the user's data, and neither code nor one of Brian2's units or globals."""
+    if isinstance(value, Quantity | TimedArray | Equations):
+        return not isinstance(value, Unit)
+    return not (callable(value) or isinstance(value, ModuleType) or type(value).__module__.startswith("brian2"))

@@ -1,0 +1,134 @@
+"""The figures of a sweep: lines over one swept axis, heat maps over two, with the spread over seeds."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from brian2 import Quantity
+from matplotlib.colors import LogNorm, Normalize
+
+from ct_brian.protocols import style
+from ct_brian.protocols.base import Plot
+from ct_brian.runs.record import plain
+
+MAX_METRICS = 12
+MAX_PANELS = 8
+_LINE_AXES = ("rule", "method")
+
+
+class _Axis:
+    """A swept column: where each of its values is drawn, in which unit."""
+
+    def __init__(self, column: str, values: Sequence[Any]) -> None:
+        self.column, self.label = column, style.plain(column)
+        self.is_numeric = all(isinstance(plain(value), Real) and not isinstance(value, bool) for value in values)
+        values = sorted(values, key=plain) if self.is_numeric else values
+        self.cells = [plain(value) for value in values]
+        self.positions = np.array(self.cells if self.is_numeric else range(len(values)), dtype=float)
+        if self.is_numeric and isinstance(values[-1], Quantity):
+            unit = Quantity(np.abs(self.positions).max(), dim=values[-1].dim).get_best_unit()
+            self.positions /= float(unit)
+            self.label += f" ({unit})"
+        self.ticks = [f"{x:.4g}" for x in self.positions] if self.is_numeric else list(map(style.plain, self.cells))
+
+    @property
+    def is_logarithmic(self) -> bool:
+        """Whether the values are spaced more evenly in ratio than in difference."""
+        if not self.is_numeric or self.positions[0] <= 0 or self.positions[-1] < 8 * self.positions[0]:
+            return False
+        ratios, steps = np.diff(np.log(self.positions)), np.diff(self.positions)
+        return bool(ratios.std() / ratios.mean() < steps.std() / steps.mean())
+
+
+def sweep_plots(table: pd.DataFrame, sweep: Mapping[str, Sequence[Any]]) -> Iterator[Plot]:
+    """One figure for each of the first metrics."""
+    varied = {column: values for column, values in sweep.items() if len(values) > 1} or dict(sweep)
+    axes = [_Axis(column, values) for column, values in list(varied.items())[:2]]
+    labels = [label for column in _LINE_AXES if column in table for label in table[column].dropna().unique()]
+    for metric in table["metric"].unique()[:MAX_METRICS]:
+        rows = table[table["metric"] == metric]
+        drawn = {*(axis.column for axis in axes), "seed", "metric", "value"}
+        others = [column for column in rows if column not in drawn and rows[column].nunique() > 1]
+        line = next((column for column in _LINE_AXES if column in rows), None) if len(axes) == 1 else None
+        rows, panels, fixed = _few_panels(rows, [column for column in others if column != line])
+        seeds = rows["seed"].nunique() if "seed" in rows else 1
+        if len(axes) == 1:
+            figure = _lines(rows, axes[0], line, panels, style.styles(labels or [metric], markers=True))
+            spread = f" Mean of {seeds} seeds, with a band of one standard deviation."
+        else:
+            figure = _heat_maps(rows, axes, panels, with_spread=seeds > 1)
+            spread = f" Mean (above) and standard deviation (below) of {seeds} seeds."
+        caption = f"{metric} over {' and '.join(axis.column for axis in axes)}{fixed}.{spread if seeds > 1 else ''}"
+        yield Plot("sweep-" + re.sub(r"[^\w.-]", "_", metric), figure, caption)
+
+
+def _few_panels(rows: pd.DataFrame, columns: list[str]) -> tuple[pd.DataFrame, list[str], str]:
+    """Holds the longest columns at their last value, such as the last episode, until the panels fit."""
+    fixed = ""
+    while columns and len(rows[columns].drop_duplicates()) > MAX_PANELS:
+        longest = max(columns, key=lambda column: (pd.api.types.is_numeric_dtype(rows[column]), rows[column].nunique()))
+        last = rows[longest].dropna().iloc[-1]
+        rows, columns = rows[rows[longest] == last], [column for column in columns if column != longest]
+        fixed += f", at {longest} = {last}"
+    return rows, columns, fixed
+
+
+def _panels(rows: pd.DataFrame, columns: list[str]) -> list[tuple[str, pd.DataFrame]]:
+    if not columns:
+        return [("", rows)]
+    return [
+        ("\n".join(style.plain(f"{column} = {value}") for column, value in zip(columns, key, strict=True)), group)
+        for key, group in rows.groupby(columns, sort=False, dropna=False)
+    ]
+
+
+def _lines(rows: pd.DataFrame, x: _Axis, line: str | None, columns: list[str], styles: dict[str, Any]) -> Any:
+    panels = _panels(rows, columns)
+    across = min(len(panels), 3)
+    figure, grid = style.new_figure(-(-len(panels) // across), across, panel=(4.2 + 1.5 / across, 3.2), sharey=True)
+    for unused in grid.flat[len(panels) :]:
+        unused.remove()
+    legend = {}
+    for ax, (title, panel) in zip(grid.flat, panels, strict=False):
+        for label, group in panel.groupby(line, sort=False) if line else [(next(iter(styles)), panel)]:
+            values = group.groupby(x.column)["value"]
+            mean, spread = values.mean().reindex(x.cells), values.std().reindex(x.cells)
+            (legend[label],) = ax.plot(x.positions, mean, markevery=-(-len(x.cells) // 30), **styles[label])
+            ax.fill_between(x.positions, mean - spread, mean + spread, color=styles[label]["color"], alpha=0.2, lw=0)
+        ax.set(title=title, xlabel=x.label, xscale="log" if x.is_logarithmic else "linear")
+        if not x.is_numeric or (x.is_logarithmic and len(x.cells) <= 8):
+            ax.set_xticks(x.positions, x.ticks)
+            ax.set_xticks([], minor=True)
+    for ax in grid[:, 0]:
+        ax.set_ylabel(style.plain(rows["metric"].iloc[0]))
+    if line:
+        figure.legend(handles=list(legend.values()), loc="outside right upper")
+    return figure
+
+
+def _heat_maps(rows: pd.DataFrame, axes: list[_Axis], columns: list[str], *, with_spread: bool) -> Any:
+    (x, y), panels, metric = axes, _panels(rows, columns), style.plain(rows["metric"].iloc[0])
+    statistics = {"mean": metric, "std": f"SD of {metric}"} if with_spread else {"mean": metric}
+    figure, grid = style.new_figure(len(statistics), len(panels), panel=(2.8 + 1.4 / len(panels), 3.0))
+    for row, (statistic, label) in zip(grid, statistics.items(), strict=True):
+        grouped = [panel.groupby([y.column, x.column])["value"].agg(statistic).unstack() for _, panel in panels]
+        maps = np.array([cells.reindex(index=y.cells, columns=x.cells).to_numpy(dtype=float) for cells in grouped])
+        norm = _colour_scale(maps[np.isfinite(maps)])
+        for ax, cells, (title, _) in zip(row, maps, panels, strict=True):
+            image = ax.imshow(cells, origin="lower", aspect="auto", interpolation="nearest", norm=norm)
+            ax.set(title=title, xlabel=x.label, ylabel=y.label)
+            for axis, set_ticks in ((x, ax.set_xticks), (y, ax.set_yticks)):
+                step = -(-len(axis.ticks) // 7)
+                set_ticks(range(0, len(axis.ticks), step), axis.ticks[::step])
+        figure.colorbar(image, ax=list(row), label=label)
+    return figure
+
+
+def _colour_scale(values: np.ndarray) -> Normalize:
+    if not values.size:
+        return Normalize(0, 1)
+    least, greatest = values.min(), values.max()
+    return LogNorm(least, greatest) if 0 < 100 * least < greatest else Normalize(least, greatest)
