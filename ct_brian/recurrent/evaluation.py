@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ct_brian.errors import InputError
 from ct_brian.recurrent.predictor import Predictor
-from ct_brian.recurrent.sequences import Array, as_sequences, as_trajectories, require_counts, side_by_side
+from ct_brian.sequences import Array, as_sequences, as_trajectories, require_counts, side_by_side
 
 
 def error_by_length(

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ct_brian.errors import InputError
-from ct_brian.recurrent.sequences import Array, as_sequence, require_counts
 from ct_brian.recurrent.storage import StrPath, load_arrays, save_arrays
+from ct_brian.sequences import Array, as_sequence, require_counts
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ct_brian.errors import InputError
-from ct_brian.recurrent.sequences import Array, require_counts
+from ct_brian.sequences import Array, require_counts
 
 # Rounds off the tip of the norm, which has no gradient at zero error.
 _NORM_FLOOR = 1e-14

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from ct_brian.errors import DivergedError, InputError, did_you_mean
 from ct_brian.recurrent.predictor import Predictor
-from ct_brian.recurrent.sequences import Array, as_trajectories, require_counts, require_positive, side_by_side
 from ct_brian.recurrent.td_gradient import METHODS, Objective, Rollouts, Weights
+from ct_brian.sequences import Array, as_trajectories, require_counts, require_positive, side_by_side
 
 _FEWEST_UPDATES = 8000
 
