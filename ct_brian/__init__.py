@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+from wrapt import register_post_import_hook
+
 # Each public name and its module. They are imported on first use, as Brian2 takes a second to load.
 _EXPORTS = {
     "NeuronGroup": "ct_brian.language",
@@ -27,3 +29,7 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *_EXPORTS})
+
+
+# The device is registered as soon as Brian2 is loaded, whichever of the two packages is imported first.
+register_post_import_hook(lambda _: import_module("ct_brian.engine.device"), "brian2")

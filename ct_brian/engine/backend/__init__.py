@@ -1,0 +1,1 @@
+"""Numba source for the operations, its cache, and the compiled time loop."""

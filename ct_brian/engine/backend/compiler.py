@@ -1,0 +1,90 @@
+"""How Numba compiles the engine's code: few passes, for a quick start, and hints that make LLVM vectorise.
+
+A loop whose counter is named `lane` promises that its iterations are independent. Everything that leans on the inner
+workings of Numba is in this module.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from llvmlite import ir as llvm_ir
+from numba.core import compiler, compiler_machinery, ir, lowering, typed_passes, untyped_passes
+
+# With masked vector instructions a loop needs no scalar tail, which is most of the time of a short one.
+_MASKED = "+avx512f" in (
+    numba.config.CPU_FEATURES if numba.config.CPU_FEATURES is not None else llvm.get_host_cpu_features().flatten()
+)
+
+
+class _Lower(lowering.Lower):
+    def lower_block(self, block: Any) -> None:
+        first, added_from = self.builder.block, len(self.function.blocks)
+        super().lower_block(block)
+        assigned = {statement.target.name for statement in block.find_insts(ir.Assign)}
+        if "lane" in assigned and isinstance(block.terminator, ir.Jump):
+            self._mark_independent([first, *self.function.blocks[added_from:]], self.builder.block.terminator)
+
+    def _distinct(self, operands: list[Any]) -> Any:
+        """LLVM tells loops and access groups apart by nodes that are not merged with equal ones."""
+        node = llvm_ir.MDValue(self.module, operands, name=str(len(self.module.metadata)))
+        describe = node.descr
+        node.descr = lambda text: (text.append("distinct "), describe(text))
+        return node
+
+    def _mark_independent(self, blocks: list[Any], back_edge: Any) -> None:
+        group = self._distinct([])
+        for block in blocks:
+            for instruction in block.instructions:
+                if isinstance(instruction, llvm_ir.LoadInstr | llvm_ir.StoreInstr | llvm_ir.CallInstr):
+                    instruction.set_metadata("llvm.access.group", group)
+        one, number = llvm_ir.IntType(1)(1), llvm_ir.IntType(32)
+        hints = [["llvm.loop.parallel_accesses", group], ["llvm.loop.unroll.disable"]]
+        if _MASKED:
+            hints += [["llvm.loop.vectorize.predicate.enable", one], ["llvm.loop.vectorize.width", number(8)]]
+            hints += [["llvm.loop.interleave.count", number(1)]]
+        loop = self._distinct([])
+        loop.operands = (loop, *(self.module.add_metadata(hint) for hint in hints))
+        back_edge.set_metadata("llvm.loop", loop)
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(typed_passes.NativeLowering):
+    _name = "ct_brian_lowering"
+
+    @property
+    def lowering_class(self) -> type:
+        return _Lower
+
+
+class _Pipeline(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        manager = compiler_machinery.PassManager("ct_brian")
+        for step in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.IRProcessing,
+            typed_passes.NopythonTypeInference,
+            typed_passes.IRLegalization,
+            typed_passes.AnnotateTypes,
+            _Lowering,
+            typed_passes.NoPythonBackend,
+        ):
+            manager.add_pass(step)
+        manager.finalize()
+        return [manager]
+
+
+# Division by zero gives infinity, as in NumPy. There is no fast-math flag: NaN and the order of operations are kept.
+_OPTIONS = {"error_model": "numpy", "pipeline_class": _Pipeline, "_nrt": False, "boundscheck": False}
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A helper for compiled code only."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def compile_kernel(function: Callable[..., int], cache: bool) -> Any:
+    """Machine code for `status = kernel(frame)`."""
+    return numba.cfunc(numba.int64(numba.types.CPointer(numba.int64)), cache=cache, **_OPTIONS)(function)

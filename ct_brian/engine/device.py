@@ -1,0 +1,129 @@
+"""The device that `set_device("ct_brian")` selects. Importing this module registers it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import brian2 as b2
+from brian2.core.namespace import get_local_namespace
+from brian2.devices.device import RuntimeDevice, all_devices, runtime_device
+
+from ct_brian.engine.noise import Noise
+from ct_brian.errors import InputError
+
+logger = b2.get_logger("brian2.devices.ct_brian")
+
+
+class FallbackError(InputError):
+    """An object cannot be compiled, and the device is strict."""
+
+
+class EngineDevice(RuntimeDevice):
+    """Runs a network's time loop as compiled code, on Brian2's own arrays.
+
+    After a run, `compiled` names the objects that were compiled, and `fallbacks` gives the reason for each that was not.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Objects that were made before the switch of device keep working, and the other way round.
+        for name in ("arrays", "rand_buffer", "randn_buffer", "rand_buffer_index", "randn_buffer_index"):
+            setattr(self, name, getattr(runtime_device, name))
+        self.noise = Noise()
+        self.compiled: list[str] = []
+        self.fallbacks: dict[str, str] = {}
+        self._drawing: b2.Network | None = None
+
+    def activate(self, build_on_run: bool = True, **options: Any) -> None:
+        threads = options.get("threads")
+        if threads is not None and (not isinstance(threads, int) or threads < 1):
+            raise InputError(f"'threads' must be a whole number from 1, or None for as many as pay; got {threads!r}.")
+        super().activate(build_on_run, **options)
+
+    def thread_count(self) -> int:
+        from numba import config
+
+        return self.build_options.get("threads") or config.NUMBA_NUM_THREADS
+
+    def code_object_class(self, codeobj_class: Any = None, fallback_pref: str = "codegen.target") -> Any:
+        """Code that runs once, such as `connect`, is not worth a compilation."""
+        return super().code_object_class(codeobj_class or b2.NumpyCodeObject, fallback_pref)
+
+    def code_object(self, owner: Any, name: str, abstract_code: Any, variables: Any, *args: Any, **options: Any) -> Any:
+        """A function that its author wrote in Cython is run in Cython, wherever Brian2 itself would do that."""
+        from ct_brian.engine import internals
+        from ct_brian.engine.front.functions import is_users
+
+        functions = [value for value in variables.values() if isinstance(value, b2.Function) and is_users(value)]
+        if options.get("codeobj_class") is b2.NumpyCodeObject and any("cython" in f.implementations for f in functions):
+            stock = options["codeobj_class"] = super().code_object_class()
+            options["compiler_kwds"] = internals.compiler_options(functions, stock)
+        return super().code_object(owner, name, abstract_code, variables, *args, **options)
+
+    @b2.check_units(duration=b2.second, report_period=b2.second)
+    def network_run(
+        self,
+        network: b2.Network,
+        duration: Any,
+        report: Any = None,
+        report_period: Any = 10 * b2.second,
+        namespace: Any = None,
+        profile: bool | None = None,
+        level: int = 0,
+    ) -> None:
+        from ct_brian.engine import internals
+        from ct_brian.engine.run import run
+
+        if namespace is None:
+            namespace = get_local_namespace(level=level + 3)
+        if profile is None:
+            profile = self.build_options.get("profile", False)
+        unknown = {
+            obj.name: "its clock is of a class of its own"
+            for obj in network.sorted_objects
+            if not internals.is_stock_clock(obj.clock)
+        }
+        if unknown:
+            self.note_plan([], unknown)
+            b2.Network.run.original_function(network, duration, report, report_period, namespace, profile)
+        else:
+            run(self, network, duration, report, float(report_period), namespace, profile)
+
+    def note_plan(self, compiled: list[str], fallbacks: dict[str, str]) -> None:
+        self.compiled, self.fallbacks = compiled, fallbacks
+        for name, reason in fallbacks.items():
+            if self.build_options.get("strict"):
+                raise FallbackError(f"'{name}' cannot be compiled: {reason}. Without strict=True, Brian2 runs it.")
+            logger.info(f"'{name}' is run by Brian2, not compiled: {reason}.", "fallback", once=True)
+
+    @contextmanager
+    def drawing(self, network: b2.Network, draws: bool) -> Iterator[None]:
+        """Around a run. One without random numbers leaves NumPy's generator alone."""
+        if not draws:
+            yield
+            return
+        self.noise.begin(network.t_)
+        outer, self._drawing = self._drawing, network
+        try:
+            yield
+        finally:
+            self._drawing = outer
+            self.noise.end(network.t_)
+
+    def seed(self, seed: int | None = None) -> None:
+        super().seed(seed)
+        self.noise.set_state(None)
+        if self._drawing is not None:
+            self.noise.draw_key()
+
+    def get_random_state(self) -> dict[str, Any]:
+        if self._drawing is not None:
+            self.noise.end(self._drawing.t_)
+        return super().get_random_state() | {"ct_brian": self.noise.state()}
+
+    def set_random_state(self, state: dict[str, Any]) -> None:
+        super().set_random_state(state)
+        self.noise.set_state(state.get("ct_brian"))
+
+
+all_devices["ct_brian"] = EngineDevice()

@@ -1,0 +1,1 @@
+"""Brian2 code objects in, operations on the IR out."""

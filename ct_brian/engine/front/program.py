@@ -1,0 +1,42 @@
+"""What the code objects of one run share while they are translated."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ct_brian.engine.ir import Buffer
+from ct_brian.engine.ops import Attachment, UnsupportedError, Wiring
+
+_DTYPES = {np.dtype(name) for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 float32 float64".split()}  # noqa: SIM905
+
+
+@dataclass
+class Program:
+    key: Buffer  # of the random streams
+    has_callbacks: bool
+    random_sites: int = 0
+    attachments: list[Attachment] = field(default_factory=list)
+    buffers: dict[Any, Buffer] = field(default_factory=dict)
+    _wirings: dict[Buffer, Wiring] = field(default_factory=dict)
+    _limits: dict[Buffer, float] = field(default_factory=dict)
+
+    def buffer(self, variable: Any) -> Buffer:
+        """The array behind one of Brian2's variables."""
+        if variable not in self.buffers:
+            array = variable.get_value()
+            if array.dtype not in _DTYPES or array.ndim != 1 or not array.flags.c_contiguous:
+                raise UnsupportedError(f"'{variable.name}' is not a flat array of a supported type ({array.dtype})")
+            self.buffers[variable] = Buffer(variable.name, array, getattr(variable.owner, "name", ""))
+        return self.buffers[variable]
+
+    def wiring(self, synapses: Any) -> Wiring:
+        pre, post = (self.buffer(synapses.variables[name]) for name in ("_synaptic_pre", "_synaptic_post"))
+        return self._wirings.setdefault(pre, Wiring(pre, post))
+
+    def limit(self, buffer: Buffer) -> float:
+        """The length that an array needs if this unchanging buffer is to index it."""
+        if buffer not in self._limits:
+            valid = buffer.array.min(initial=0) >= 0
+            self._limits[buffer] = int(buffer.array.max()) + 1 if valid and len(buffer) else 0 if valid else np.inf
+        return self._limits[buffer]

@@ -1,0 +1,120 @@
+"""Every use of Brian2's private names, so that a new Brian2 release is checked in one place."""
+
+import inspect
+from typing import Any
+
+import brian2 as b2
+import numpy as np
+from brian2.codegen import codeobject
+from brian2.core import clocks as clock_module
+from brian2.groups.group import Group
+
+QueueState = tuple[int, list[list[int]]]  # the present slot, and the synapses that wait in each
+
+
+def code_objects(obj: b2.BrianObject) -> list[Any]:
+    return obj._code_objects
+
+
+def runs_python(obj: b2.BrianObject) -> bool:
+    """Whether an object has a `run` of its own, as a network operation does."""
+    return getattr(obj.run, "__func__", None) is not b2.BrianObject.run
+
+
+def is_stock_clock(clock: Any) -> bool:
+    return type(clock) in (b2.Clock, getattr(clock_module, "EventClock", None))
+
+
+def clock_end(clock: Any) -> int:
+    return int(clock._i_end)
+
+
+def event_times(clock: Any) -> np.ndarray | None:
+    """The times of an event clock, ending with infinity; None for a regular clock."""
+    return None if isinstance(clock, b2.Clock) else clock.variables["times"].get_value()
+
+
+def same_time_tolerance(first: Any, second: Any) -> float:
+    steps = [clock.dt_ for clock in (first, second) if isinstance(clock, b2.Clock)]
+    return min(steps) * b2.Clock.epsilon_dt if steps else first.epsilon
+
+
+def set_clocks(network: b2.Network, clocks: list[Any]) -> None:
+    network._clocks = set(clocks)
+
+
+def set_running(running: bool) -> None:
+    """While this is set, Brian2's handler turns Ctrl-C into a request to stop."""
+    b2.Network._globally_running = running
+
+
+def must_stop(network: b2.Network) -> bool:
+    return network._stopped or b2.Network._globally_stopped
+
+
+def stop_if_overdue(network: b2.Network, device: Any, elapsed: float) -> None:
+    if device._maximum_run_time is not None and elapsed > float(device._maximum_run_time):
+        network._stopped = True
+
+
+def record_run(
+    network: b2.Network, device: Any, elapsed: float, fraction: float, profile: dict[str, float] | None
+) -> None:
+    device._last_run_time = elapsed
+    device._last_run_completed_fraction = fraction
+    network._profiling_info = None if profile is None else [(name, time * b2.second) for name, time in profile.items()]
+
+
+def warn_of_invalid_states(objects: list[b2.BrianObject]) -> None:
+    for obj in objects:
+        if isinstance(obj, Group):
+            obj._check_for_invalid_states()
+
+
+def delays(pathway: Any) -> np.ndarray:
+    return pathway._delays.get_value()
+
+
+def queue_state(queue: Any) -> QueueState:
+    return queue._full_state()
+
+
+def set_queue_state(queue: Any, state: QueueState) -> None:
+    queue._restore_from_full_state(state)
+
+
+class QueueStandIn:
+    """What `store` and `restore` need of a spike queue."""
+
+    def state(self) -> QueueState:
+        raise NotImplementedError
+
+    def set_state(self, state: QueueState) -> None:
+        raise NotImplementedError
+
+    def _full_state(self) -> QueueState:
+        return self.state()
+
+    def _restore_from_full_state(self, state: QueueState | None) -> None:
+        self.set_state(state or (0, []))
+
+
+def binomial_parameters(function: b2.BinomialFunction) -> dict[str, Any]:
+    """`n` and `p`, or the `loc` and `scale` of the normal approximation."""
+    return dict(inspect.getclosurevars(function.implementations["numpy"].get_code(None)).nonlocals)
+
+
+def python_body(function: b2.Function, owner: Any) -> Any:
+    """The Python function that the numpy target would call, without Brian2's unit checks around it."""
+    code = function.implementations[b2.NumpyCodeObject].get_code(owner)
+    if getattr(code, "__qualname__", "").endswith("add_numpy_implementation.<locals>.wrapper_function"):
+        code = inspect.getclosurevars(code).nonlocals["orig_func"]
+    return getattr(code, "_orig_func", code)
+
+
+def return_type(function: b2.Function) -> str:
+    return "boolean" if function._returns_bool else function._return_type
+
+
+def compiler_options(functions: list[b2.Function], target: type) -> dict[str, Any]:
+    return codeobject._merge_compiler_kwds([codeobject._gather_compiler_kwds(f, target) for f in functions])

@@ -1,0 +1,202 @@
+"""The operations that make up one time step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+from ct_brian.engine.ir import POST, PRE, Buffer, Expr, Rule, Varies, literal, rewrite, walk
+
+
+class UnsupportedError(Exception):
+    """The engine cannot compile an object. The message is the reason."""
+
+
+@dataclass(frozen=True)
+class Store:
+    """`buffer[index] = value`, or `+=` where several elements sum into one place."""
+
+    buffer: Buffer
+    index: Expr
+    value: Expr
+    add: bool = False
+
+
+@dataclass(eq=False)
+class Wiring:
+    """The source and target of each synapse of one Synapses object."""
+
+    pre: Buffer
+    post: Buffer
+
+    @cached_property
+    def sources(self) -> range:
+        return range(int(self.pre.array.min()), int(self.pre.array.max()) + 1)
+
+    @cached_property
+    def targets(self) -> range:
+        return range(int(self.post.array.min()), int(self.post.array.max()) + 1)
+
+
+Stride = Literal["fixed", "unit", "gathered"]
+
+
+@dataclass(eq=False)
+class Rows:
+    """Synapses cut into runs. Along a run, a neuron's index is fixed, rises by one, or is looked up.
+
+    Row r covers the lanes `first[r]` to `first[r + 1]`. The index on each side is `side[r]` if fixed,
+    `side[r] + lane` if of unit stride, and `side[lane]` if gathered.
+    """
+
+    first: Buffer
+    pre: Buffer
+    post: Buffer
+    pre_stride: Stride
+    post_stride: Stride
+
+    @property
+    def count(self) -> int:
+        return len(self.first) - 1
+
+
+@dataclass(eq=False, kw_only=True)
+class Op:
+    owner: str  # the Brian2 object that it serves
+    clock: Any
+    lazy: bool = False  # most runs never reach it, so it is compiled when one does
+    make_room: Callable[[], None] | None = None  # called when it finds its output full; it is then tried again
+
+    @property
+    def reads(self) -> frozenset[Buffer]:
+        raise NotImplementedError
+
+    @property
+    def writes(self) -> frozenset[Buffer]:
+        raise NotImplementedError
+
+
+@dataclass(eq=False, kw_only=True)
+class Loop(Op):
+    """Does `once`, then `stores` for each lane from `start` to `stop`.
+
+    What does not depend on the lane is read before anything is written; a lane reads before it writes.
+    """
+
+    stop: Expr
+    start: int = 0
+    stores: tuple[Store, ...] = ()
+    once: tuple[Store, ...] = ()
+    independent: bool = True  # no lane touches what another writes, sums aside
+    full: Expr = field(default_factory=lambda: literal(False))  # true if `make_room` must be called first
+    wiring: Wiring | None = None  # set if the lanes are all the synapses of one object
+    rows: Rows | None = None
+    chosen: Buffer | None = None  # the number of rows to visit, then those rows; all of them if None
+
+    @cached_property
+    def roots(self) -> list[Expr]:
+        stores = (*self.once, *self.stores)
+        return [self.full, self.stop, *(expr for store in stores for expr in (store.index, store.value))]
+
+    @cached_property
+    def nodes(self) -> list[Expr]:
+        return walk(self.roots, lambda expr: not expr.constant)
+
+    @cached_property
+    def indices(self) -> dict[Buffer, set[Expr]]:
+        """Where each buffer is read or written."""
+        found: dict[Buffer, set[Expr]] = {}
+        for expr in self.nodes:
+            if expr.op == "load":
+                found.setdefault(expr.ref, set()).add(expr.args[0])
+        for store in (*self.once, *self.stores):
+            found.setdefault(store.buffer, set()).add(store.index)
+        return found
+
+    @cached_property
+    def reads(self) -> frozenset[Buffer]:
+        return frozenset(expr.ref for expr in self.nodes if expr.op == "load")
+
+    @cached_property
+    def writes(self) -> frozenset[Buffer]:
+        return frozenset(store.buffer for store in (*self.once, *self.stores))
+
+    @property
+    def size(self) -> int:
+        """The number of lanes; zero if it changes from step to step."""
+        return self.stop.value - self.start if self.stop.constant else 0
+
+    @cached_property
+    def vectorisable(self) -> bool:
+        """Whether several lanes can be done at once."""
+        sides = {PRE: self.rows.pre_stride, POST: self.rows.post_stride} if self.rows else {}
+        scatters = any(store.add and sides.get(store.index, "gathered") == "gathered" for store in self.stores)
+        branches = any(expr.op in ("foreign", "poisson") and expr.varies & Varies.ELEMENT for expr in self.nodes)
+        return self.independent and self.stop.constant and not scatters and not branches
+
+    def rewritten(self, rule: Rule) -> Loop:
+        new = rewrite(self.roots, rule)
+
+        def stores(old: tuple[Store, ...]) -> tuple[Store, ...]:
+            return tuple(replace(store, index=new[store.index], value=new[store.value]) for store in old)
+
+        return replace(
+            self, stores=stores(self.stores), once=stores(self.once), stop=new[self.stop], full=new[self.full]
+        )
+
+
+HEAD, SLOTS, CAPACITY, FULLEST, NEEDED = range(5)  # the entries of the `ring` of the routine `push_spikes`
+
+
+@dataclass(eq=False, kw_only=True)
+class Routine(Op):
+    """A procedure that every back end provides by name, for work that is not a loop over independent elements."""
+
+    name: str
+    arguments: Mapping[str, Buffer | int]
+    changes: tuple[str, ...]  # the arguments that it writes
+    fault: str = ""  # what it means if the routine fails
+
+    @property
+    def reads(self) -> frozenset[Buffer]:
+        return frozenset(value for value in self.arguments.values() if isinstance(value, Buffer))
+
+    @property
+    def writes(self) -> frozenset[Buffer]:
+        return frozenset(
+            buffer for buffer in self.reads if any(self.arguments[name] is buffer for name in self.changes)
+        )
+
+
+@dataclass(eq=False, kw_only=True)
+class Callback(Op):
+    """An object that Python runs. It may read or write anything."""
+
+    run: Callable[[], None]
+
+
+@dataclass
+class Schedule:
+    """All that a run does."""
+
+    step: list[Op]
+    attachments: list[Attachment]
+    setup: list[Op] = field(default_factory=list)  # at the start, and whenever Python has looked
+    settle: list[Op] = field(default_factory=list)  # before Python looks
+
+
+class Attachment:
+    """State that compiled code keeps in a form of its own, and that Python must find in Brian2's form."""
+
+    moved = False  # set when one of its buffers gets a new array
+
+    def take(self) -> None:
+        """Compiled code is about to run."""
+
+    def give(self) -> None:
+        """Python is about to look."""
+
+    def close(self) -> None:
+        """The run is over."""
