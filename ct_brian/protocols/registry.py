@@ -6,7 +6,10 @@ from ct_brian.errors import InputError, did_you_mean
 from ct_brian.protocols.base import Protocol
 
 PROTOCOLS = {
+    "distal-reward": "ct_brian.protocols.stdp.reward:DistalReward",
     "pendulum": "ct_brian.protocols.pendulum.protocol:Pendulum",
+    "stdp-data": "ct_brian.protocols.stdp.data:Data",
+    "stdp-window": "ct_brian.protocols.stdp.window:Window",
     "traces": "ct_brian.protocols.traces.protocol:Traces",
 }
 
