@@ -10,6 +10,7 @@ _EXPORTS = {
     "NeuronGroup": "ct_brian.language",
     "StateMonitor": "ct_brian.language",
     "Synapses": "ct_brian.language",
+    "infer": "ct_brian.protocols.connectivity.infer",
     "load_model": "ct_brian.catalog.models",
     "run_experiment": "ct_brian.runs.experiment",
     "sweep": "ct_brian.runs.sweep",

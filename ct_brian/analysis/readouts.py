@@ -21,9 +21,16 @@ Outputs have one more step than inputs: the one before the first.
 """
 
 
+_INTERVALS = 2**14
+_EDGE = 1 - 1e-4
+_PLACES = np.linspace(-_EDGE, _EDGE, _INTERVALS + 1)
+TABULATED_CHANGES = _PLACES / (1 - np.abs(_PLACES))
+"""Changes of the output in one step, closest together near zero."""
+
+
 @dataclass(frozen=True)
 class StepTable:
-    """A rule whose step is `c = keep*c + take*x`, both tabulated over changes of the output from -reach to reach.
+    """A rule whose step is `c = keep*c + take*x`, with both factors given at each of `TABULATED_CHANGES`.
 
     The mean of such a trace is a weighted mean of x, with weights that depend on the target alone. So the work per
     pair is one product in a matrix multiplication.
@@ -31,20 +38,14 @@ class StepTable:
 
     keep: np.ndarray
     take: np.ndarray
-    reach: float
 
     def weights(self, changes: np.ndarray) -> np.ndarray:
         """What a unit of input at each [step, target] adds to the sum of the trace over all steps."""
-        return _weights(changes, self._with_slopes, self.reach)
+        return _weights(changes, self._with_slopes)
 
     @cached_property
     def _with_slopes(self) -> np.ndarray:
         return np.stack([self.keep, np.diff(self.keep, append=0), self.take, np.diff(self.take, append=0)], axis=1)
-
-
-def largest_change(sampled: Sampled) -> float:
-    """The most that any output changes in one step."""
-    return max(float(np.abs(changes).max()) for _, changes in _inputs_and_changes(sampled, 1, np.ones(1)))
 
 
 def trace_scores(sampled: Sampled, rule: StepTable | Tracer, lag: int = 1, shifts: int = 0) -> tuple[Scores, Scores]:
@@ -53,7 +54,7 @@ def trace_scores(sampled: Sampled, rule: StepTable | Tracer, lag: int = 1, shift
     covariance, steps = np.zeros((size, size)), 0
     shifted_covariance = ShiftedProducts(shifts, size, size, sampled.dtype)
     traces = _TabulatedSums(rule, shifts, sampled) if isinstance(rule, StepTable) else _SteppedSums(rule, shifts)
-    for inputs, changes in _inputs_and_changes(sampled, lag, 1 / sampled.deviation):
+    for inputs, changes in _inputs_and_changes(sampled, lag):
         covariance += inputs.T @ inputs
         steps += len(inputs)
         transformed = spectrum(inputs, shifts) if shifts else None
@@ -72,10 +73,10 @@ def trace_scores(sampled: Sampled, rule: StepTable | Tracer, lag: int = 1, shift
     return Scores(mean, shifted), Scores(fit.shares[:, 0], partial)
 
 
-def _inputs_and_changes(sampled: Sampled, lag: int, gain: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _inputs_and_changes(sampled: Sampled, lag: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for outputs, whole in sampled.windows(lag):
         inputs = centred(outputs[:-lag][whole])
-        inputs *= gain.astype(inputs.dtype)
+        inputs *= (1 / sampled.deviation).astype(inputs.dtype)
         yield inputs, (outputs[lag:] - outputs[lag - 1 : -1])[whole]
 
 
@@ -114,15 +115,14 @@ class _SteppedSums:
         return self._totals / steps
 
 
-@numba.njit(cache=True)
-def _weights(changes: np.ndarray, table: np.ndarray, reach: float) -> np.ndarray:
+@numba.njit(cache=True, error_model="numpy")
+def _weights(changes: np.ndarray, table: np.ndarray) -> np.ndarray:
     weights = np.empty_like(changes)
     ahead = np.zeros(changes.shape[1])  # the later steps' worth of what the trace holds now
-    last = len(table) - 1
-    scale = last / (2 * reach)
     for step in range(len(changes) - 1, -1, -1):
         for target in range(len(ahead)):
-            place = min(max(changes[step, target] * scale + last / 2, 0.0), float(last))
+            change = np.float64(changes[step, target])
+            place = min(max((change / (1 + abs(change)) / _EDGE + 1) * (_INTERVALS / 2), 0.0), _INTERVALS)
             row = np.uint64(place)
             rest = place - row
             worth = 1 + ahead[target]

@@ -6,6 +6,10 @@ from ct_brian.errors import InputError, did_you_mean
 from ct_brian.protocols.base import Protocol
 
 PROTOCOLS = {
+    "direction": "ct_brian.protocols.connectivity.direction:Direction",
+    "infer": "ct_brian.protocols.connectivity.infer:Infer",
+    "motifs": "ct_brian.protocols.connectivity.motifs:Motifs",
+    "network": "ct_brian.protocols.connectivity.network:RandomNetworks",
     "distal-reward": "ct_brian.protocols.stdp.reward:DistalReward",
     "pendulum": "ct_brian.protocols.pendulum.protocol:Pendulum",
     "stdp-data": "ct_brian.protocols.stdp.data:Data",

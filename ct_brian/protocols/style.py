@@ -15,6 +15,7 @@ SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 
 _KNOWN = {
     "causality": (RED, "o"),
+    "causality-raw": (PINK, "o"),
     "eligibility": (BLUE, "s"),
     "eligibility-fast": (SKY, "v"),
     "eligibility-slow": (INDIGO, "D"),

@@ -2,17 +2,15 @@
 
 import numpy as np
 import pytest
+from analysis.known import SIGNED
 from scipy import signal, stats
 
 from ct_brian.analysis import sampling
 from ct_brian.analysis.baselines import best_order, cross_correlation, granger
 from ct_brian.analysis.preparation import Grid, on_grid
-from ct_brian.analysis.readouts import StepTable, trace_scores
+from ct_brian.analysis.readouts import trace_scores
 from ct_brian.analysis.recordings import Signals, Spikes
 from ct_brian.analysis.statistics import auroc, wilson_interval
-
-CHANGES = np.linspace(-4, 4, 2**15 + 1)
-SIGNED = StepTable(np.exp(-abs(CHANGES)), -np.expm1(-abs(CHANGES)) * np.sign(CHANGES), 4)
 
 
 def coupled(steps, seed=0):

@@ -1,0 +1,1 @@
+"""Causality between neurons: in simulated pairs, motifs and networks, and in recordings."""

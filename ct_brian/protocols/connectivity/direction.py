@@ -1,0 +1,222 @@
+"""Pairs of neurons in which A drives B: how often does each trace, and each baseline, say so?"""
+
+from collections.abc import Iterable, Mapping
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from brian2 import Network, second
+from pydantic import Field
+
+from ct_brian.analysis.baselines import cross_correlation, granger
+from ct_brian.analysis.sampling import ScaledSignals
+from ct_brian.analysis.statistics import wilson_interval
+from ct_brian.catalog.build import build_synapses, simulate
+from ct_brian.catalog.models import Neuron, Rule
+from ct_brian.catalog.quantities import Delay, Duration
+from ct_brian.errors import InputError
+from ct_brian.protocols.base import BaseSettings, Claim, Outcome, Plot, Protocol, Results, Task
+from ct_brian.protocols.connectivity import direction_report, simulation
+from ct_brian.protocols.connectivity.direction_report import RAW, UNFILTERED
+from ct_brian.protocols.connectivity.simulation import WARM_UP, Drive
+
+_GRANGER_MODELS = ((0.002, 4), (0.005, 4), (0.01, 2), (0.01, 4))  # step in seconds, and order
+_CORRELATION_LAGS = (0.001, 0.005, 0.015, 0.04)  # seconds beyond the delay
+_FEWEST_STEPS = 250
+
+
+class Direction(Protocol):
+    """Each task runs all trials at all delays as one network."""
+
+    class Settings(BaseSettings):
+        drives: list[Drive] = Field(default=["gaussian", "pulses"], min_length=1)
+        """The kinds of independent input that both neurons get."""
+        delays: list[Delay] = Field(default=["0 ms", "1 ms", "10 ms", "30 ms"], min_length=1)
+        """The delays from A to B. The traces see their inputs as late, in both directions."""
+        taus: list[Duration] = Field(default=["20 ms", "10 ms", "40 ms"], min_length=1)
+        """The time constants of a dynamic neuron, and of the filter before a static one. Figures centre on the first."""
+        durations: list[Duration] = Field(default=["2 s", "8 s", "32 s"], min_length=1)
+        """The lengths of a trial."""
+        trials: int = Field(default=200, ge=2)
+        """The independent pairs in each condition."""
+        weight: float = Field(default=2, gt=0)
+        """The weight from A to B."""
+        dt: Duration = "1 ms"
+        """The time step."""
+
+    columns = ("rule", "neuron", "drive", "delay_ms", "tau_ms", "duration_s", "seed")
+
+    def prepare(self) -> None:
+        settings = self.settings
+        shortest = max(_FEWEST_STEPS * max(float(settings.dt), 1e-3), 4 * float(max(settings.delays)))
+        if float(min(settings.durations)) < shortest:
+            raise InputError(f"durations: with this dt and these delays, a trial must last at least {shortest:g} s.")
+        neurons, mend = settings.trials * (1 + len(settings.delays)), "Set fewer trials, and more --seeds."
+        simulation.check_size(neurons, float(max(settings.durations)), float(settings.dt), mend)
+        self._variants = {}
+        for label, neuron in self.neurons.items():
+            self._variants[label] = (neuron, True)
+            if not simulation.is_dynamic(neuron):
+                self._variants[label + UNFILTERED] = (neuron, False)
+
+    def tasks(self) -> Iterable[Task]:
+        settings = self.settings
+        taus, durations = _distinct(settings.taus, 1e3), _distinct(settings.durations, 1)
+        axes = product(self._variants.items(), dict.fromkeys(settings.drives), taus, durations, self.seeds)
+        return [
+            {"neuron": label, "drive": drive, "tau_ms": tau, "duration_s": duration, "seed": seed}
+            for (label, (_, lagged)), drive, tau, duration, seed in axes
+            if lagged or tau == taus[0]  # without a lag, tau means nothing
+        ]
+
+    def run(self, task: Task) -> Outcome:
+        delays_ms, trials = _distinct(self.settings.delays, 1e3), self.settings.trials
+        pairs = _Pairs(*self._neuron_and_drive(task), np.array(delays_ms) / 1e3, self.settings)
+        causes, effects = pairs.outputs()
+        margins = pairs.trace_margins(self.rules, causes, effects)
+        margins |= _baseline_margins(causes, effects, pairs.delays, float(self.settings.dt), trials)
+
+        rows = []
+        for label, margin in margins.items():
+            for delay, trial_margins in zip(delays_ms, margin.reshape(-1, trials), strict=True):
+                hits = float((np.sign(trial_margins) + 1).sum() / 2)
+                low, high = wilson_interval(hits, trials)
+                metrics = {"accuracy": hits / trials, "accuracy_low": low, "accuracy_high": high}
+                metrics["d_prime"] = trial_margins.mean() / (trial_margins.std(ddof=1) or np.inf)
+                rows += [{"rule": label, "delay_ms": delay, "metric": k, "value": v} for k, v in metrics.items()]
+        signs = np.sign(list(margins.values())).astype(np.int8).reshape(len(margins), -1, trials)
+        return Outcome(rows, {"rules": np.array(list(margins)), "delays": np.array(delays_ms), "signs": signs})
+
+    def _neuron_and_drive(self, task: Task) -> tuple[Neuron, np.ndarray]:
+        """Every kind of neuron gets the same random numbers, so that their trials are matched."""
+        neuron, lagged = self._variants[task["neuron"]]
+        dynamic, dt, lag = simulation.is_dynamic(neuron), float(self.settings.dt), task["tau_ms"] / 1e3 * lagged
+        if dynamic and "tau" in neuron.parameters:
+            neuron = neuron.with_parameters({"tau": lag * second})
+        shape = (simulation.steps_for(task["duration_s"], dt), 2 * self.settings.trials)
+        rng = np.random.default_rng([task["seed"], shape[0], round(task["tau_ms"] * 1e3), *task["drive"].encode()])
+        return neuron, simulation.make_drive(task["drive"], shape, dt, rng, lag=lag, filtered=not dynamic)
+
+    def _report(self, results: Results) -> direction_report.Report:
+        return direction_report.Report(results, _distinct(self.settings.taus, 1e3)[0])
+
+    def figures(self, results: Results) -> Iterable[Plot]:
+        return self._report(results).figures() if results.tasks else ()
+
+    def claims(self, results: Results) -> Iterable[Claim]:
+        return self._report(results).claims() if results.tasks else ()
+
+    def tables(self, results: Results) -> Mapping[str, pd.DataFrame]:
+        return self._report(results).tables() if results.tasks else {}
+
+    def notes(self, results: Results) -> Iterable[str]:
+        return direction_report.NOTES
+
+
+class _Pairs:
+    """One cause for each trial, and one effect for each delay and trial."""
+
+    def __init__(self, neuron: Neuron, drive: np.ndarray, delays: np.ndarray, settings: Any) -> None:
+        self._dt, trials = float(settings.dt), settings.trials
+        self._duration = len(drive) * settings.dt
+        self._causes = simulation.driven(neuron, drive[:, :trials], self._dt)
+        self._effects = simulation.driven(neuron, drive[:, trials:], self._dt, copies=len(delays))
+        self._ends = (np.tile(np.arange(trials), len(delays)), np.arange(trials * len(delays)))
+        self.delays = np.repeat(delays, trials)
+        coupling = simulation.couple(self._causes, self._effects, self._ends, settings.weight, self.delays)
+        self._network = Network(self._causes, self._effects, coupling)
+
+    def outputs(self) -> tuple[np.ndarray, np.ndarray]:
+        """A first run, for the baselines and for the mean and spread of each output. It leaves the state as it was."""
+        monitors = [simulation.recorder(group) for group in (self._causes, self._effects)]
+        self._network.add(monitors)
+        self._network.store()
+        simulate(self._network, self._duration)
+        causes, effects = (simulation.recorded(monitor, self._dt) for monitor in monitors)
+        self._network.restore(restore_random_state=True)
+        self._network.remove(monitors)
+        return causes, effects
+
+    def trace_margins(self, rules: Mapping[str, Rule], causes: np.ndarray, effects: np.ndarray) -> dict[str, Any]:
+        """The same run with every rule on synapses both ways. A margin is the score from A to B less that from B to A."""
+        sides = [
+            (self._causes, self._effects, self._ends, causes),
+            (self._effects, self._causes, self._ends[::-1], effects),
+        ]
+        moments = [(outputs.mean(axis=1), outputs.std(axis=1)) for *_, outputs in sides]
+        built = {
+            label: [
+                self._traces(rule, *side[:3], *moment, centrings=(1, 0) if label == "causality" else (1,))
+                for side, moment in zip(sides, moments, strict=True)
+            ]
+            for label, rule in rules.items()
+        }
+        self._network.add(list(built.values()))
+        simulate(self._network, self._duration)
+
+        margins = {}
+        for label, (forward, backward) in built.items():
+            result = "total" if _forgets(rules[label]) else rules[label].readout
+            margin = np.asarray(forward.state(result)[:] - backward.state(result)[:])
+            margins |= zip((label, RAW), margin.reshape(-1, len(self.delays)), strict=False)
+        return margins
+
+    def _traces(
+        self, rule: Rule, source: Any, target: Any, ends: Any, mean: Any, spread: Any, centrings: tuple[int, ...]
+    ) -> Any:
+        pre, post = np.tile(ends, len(centrings))
+        extra = "centre : 1 (constant)\nreach : 1 (constant)"
+        if _forgets(rule):
+            extra += f"\ndtotal/dt = {rule.readout}/second : 1 (clock-driven)"
+        synapses = build_synapses(
+            rule,
+            source,
+            target,
+            connect={"i": pre, "j": post},
+            x="int(t >= warm_up)*(o_pre - centre)*reach",
+            extra=extra,
+            namespace={"warm_up": WARM_UP * second},
+            dt=source.dt,
+        )
+        synapses.centre = mean[pre] * np.repeat(centrings, len(self.delays))
+        synapses.reach = 1 / np.where(spread > 0, spread, np.inf)[pre]
+        synapses.delay = np.tile(self.delays, len(centrings)) * second
+        return synapses
+
+
+def _forgets(rule: Rule) -> bool:
+    """Whether the readout is a trace, whose time mean is its score, and not a running sum, whose last value is."""
+    line = next(line for line in rule.lines if line.name == rule.readout)
+    is_sum = line.is_declaration or (line.text.lstrip().startswith(f"d{line.name}") and line.name not in line.reads)
+    return not is_sum
+
+
+def _baseline_margins(
+    causes: np.ndarray, effects: np.ndarray, delays: np.ndarray, dt: float, trials: int
+) -> dict[str, np.ndarray]:
+    margins = np.zeros((2, len(_GRANGER_MODELS), len(effects)))
+    for pair, (effect, delay) in enumerate(zip(effects, delays, strict=True)):
+        values = np.column_stack([causes[pair % trials], effect])
+        if np.ptp(effect) == 0 or np.ptp(causes[pair % trials]) == 0:
+            continue
+        sampled = ScaledSignals(("A", "B"), dt, values, np.zeros(2), np.ones(2))
+        for option, ((step, order), lag) in enumerate(zip(_GRANGER_MODELS, _CORRELATION_LAGS, strict=True)):
+            score = granger(sampled.coarser(max(round(step / dt), 1)), order).score
+            margins[0, option, pair] = score[0, 1] - score[1, 0]
+            margins[1, option, pair] = cross_correlation(sampled, max(round((delay + lag) / dt), 1)).score[0, 1]
+    by_delay = margins.reshape(2, len(_GRANGER_MODELS), -1, trials)
+    return {"granger": _cross_validated(by_delay[0]), "cross-correlation": _cross_validated(by_delay[1])}
+
+
+def _cross_validated(margins: np.ndarray) -> np.ndarray:
+    """From [option, delay, trial], each half of the trials under the option that does best on the other half."""
+    chosen = np.empty(margins.shape[1:])
+    for half in (0, 1):
+        best = np.sign(margins[..., 1 - half :: 2]).sum(axis=2).argmax(axis=0)
+        chosen[:, half::2] = margins[best, np.arange(len(best)), half::2]
+    return chosen.ravel()
+
+
+def _distinct(times: Iterable[Any], per_second: float) -> list[float]:
+    return list(dict.fromkeys(round(float(time) * per_second, 9) for time in times))
