@@ -1,0 +1,106 @@
+"""One rule against one data set: at its file's parameters, fitted, and with each point left out of the fit in turn."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import AfterValidator, PositiveInt
+
+from ct_brian.catalog.models import Neuron, Rule
+from ct_brian.catalog.quantities import Duration
+from ct_brian.errors import InputError
+from ct_brian.protocols.stdp.bench import Bench, BenchSettings, Copies
+from ct_brian.protocols.stdp.datasets import Dataset
+from ct_brian.protocols.stdp.fitting import Fit, fit_folds, folds_of
+from ct_brian.protocols.stdp.ranges import Ranges
+from ct_brian.protocols.stdp.rewriting import names_read
+from ct_brian.protocols.stdp.sketch import Sketch
+
+_AGREEMENT = 0.5  # in SEMs, root mean square: how near the sketch must be to the bench for its minimum to count
+_SIGNALS = {"tau_pre": {"x", "dx", "o_pre", "do_pre"}, "tau_post": {"o_post", "do_post"}}
+
+
+def _rising(bounds: tuple[Any, Any]) -> tuple[Any, Any]:
+    if bounds[0] >= bounds[1]:
+        raise InputError("give the least value first, then a greater one.")
+    return bounds
+
+
+class FitSettings(BenchSettings):
+    """What a fit may vary beside the parameters in the rule's `[bounds]`, and how hard it tries."""
+
+    settle: Duration | None = "1 s"
+    """The time from a pattern's last spike until the rule is read."""
+    tau_bounds: Annotated[tuple[Duration, Duration], AfterValidator(_rising)] = ("5 ms", "200 ms")
+    """The bounds of `tau_pre` and `tau_post`, which are fitted for a rule that reads their signal."""
+    scale_bounds: Annotated[tuple[float, float], AfterValidator(_rising)] = (0, 1000)
+    """The bounds of the factor from readout to weight change, which is fitted for a rule without on_pre or on_post."""
+    starts: PositiveInt = 3
+    """The starting points of each fit."""
+    evaluations: PositiveInt = 60
+    """The most steps from each starting point."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What the bench gives at the fitted parameters, and for each point at those fitted without it."""
+
+    parameters: dict[str, Any]
+    predicted: np.ndarray
+    left_out: np.ndarray
+    converged: np.ndarray
+    """For the whole fit, then for each fit with a point left out."""
+    faithful: bool
+    """Whether the bench agrees with the sketch that guided the search."""
+
+
+class Comparison:
+    """Searches on the sketch, and takes every number that it gives from the bench."""
+
+    def __init__(self, rule: Rule, neuron: Neuron, data: Dataset, settings: FitSettings) -> None:
+        self._rule, self._neuron, self._data, self._settings = rule, neuron, data, settings
+        self._signals = [name for name, read in _SIGNALS.items() if read & names_read(rule)]
+        self._ranges = Ranges([*rule.bounds.values(), *[settings.tau_bounds] * len(self._signals)])
+
+    def as_written(self) -> np.ndarray:
+        """Each condition's change at the file's parameters."""
+        return self._on_bench(None)
+
+    def fitted(self) -> Fitted:
+        """The fit to all the data, and the fits with one point left out."""
+        rule, data, settings = self._rule, self._data, self._settings
+        rows = np.arange(len(data.sem))
+        folds = folds_of(data.change, data.sem, (1, 1) if rule.spiking else settings.scale_bounds)
+        if len(self._ranges):
+            guess = [rule.parameters[name] for name in rule.bounds] + [getattr(settings, key) for key in self._signals]
+            sketch = Sketch(rule, data.patterns, settings)
+
+            def predict(points: np.ndarray) -> np.ndarray:
+                copies = self._copies(np.repeat(points, len(rows), axis=0), np.tile(rows, len(points)))
+                return sketch.changes(copies).reshape(len(points), len(rows))
+
+            effort = {"starts": settings.starts, "evaluations": settings.evaluations}
+            fits = fit_folds(predict, folds, self._ranges.point(guess), **effort)
+        else:
+            fits = [Fit(np.empty(0), self.as_written(), 0, True)] * len(folds)
+        # The whole fit in every condition, then each other fit in the condition that it has not seen.
+        owners, conditions = np.concatenate([0 * rows, 1 + rows]), np.tile(rows, 2)
+        points = np.array([fit.point for fit in fits])
+        scales = np.array([fold.scale(fit.predicted) for fold, fit in zip(folds, fits, strict=True)])
+        simulated = scales[owners] * self._on_bench(self._copies(points[owners], conditions))
+        sketched = scales[owners] * np.array([fit.predicted for fit in fits])[owners, conditions]
+        distance = np.sqrt(np.mean(((simulated - sketched) / data.sem[conditions]) ** 2))
+        names = [*rule.bounds, *self._signals]
+        parameters = {name: values[0] for name, values in zip(names, self._ranges.values(points), strict=True)}
+        parameters |= {} if rule.spiking else {"readout scale": scales[0]}
+        converged = np.array([fit.converged for fit in fits])
+        return Fitted(parameters, *np.split(simulated, 2), converged, bool(distance <= _AGREEMENT))
+
+    def _on_bench(self, copies: Copies | None) -> np.ndarray:
+        return Bench(self._rule, self._neuron, self._data.patterns, self._settings, copies).run()
+
+    def _copies(self, points: np.ndarray, conditions: np.ndarray) -> Copies:
+        values, own = self._ranges.values(points), len(self._rule.bounds)
+        taus = {name: {"tau_o": tau} for name, tau in zip(self._signals, values[own:], strict=True)}
+        of_rule = dict(zip(self._rule.bounds, values[:own], strict=True))
+        return Copies(conditions, of_rule, taus.get("tau_pre", {}), taus.get("tau_post", {}))

@@ -1,0 +1,41 @@
+"""The box within which a fit or a tuning moves parameters."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from brian2 import Quantity, get_dimensions
+
+from ct_brian.catalog.quantities import to_text
+
+
+class Ranges:
+    """Maps the unit cube onto parameters' bounds: by ratios where the least value is above zero, else by differences."""
+
+    def __init__(self, bounds: Sequence[tuple[Any, Any]]) -> None:
+        self._dimensions = [get_dimensions(least) for least, _ in bounds]
+        limits = np.array([[float(limit) for limit in pair] for pair in bounds]).reshape(-1, 2)
+        self._by_ratio = limits[:, 0] > 0
+        limits[self._by_ratio] = np.log(limits[self._by_ratio])
+        self._start, self._width = limits[:, 0], limits[:, 1] - limits[:, 0]
+
+    def __len__(self) -> int:
+        return len(self._start)
+
+    def values(self, points: np.ndarray) -> list[Any]:
+        """For points [point, parameter] of the cube, each parameter's values, with its unit."""
+        values = self._start + self._width * points
+        values[:, self._by_ratio] = np.exp(values[:, self._by_ratio])
+        return [Quantity(column, dim=dim) for column, dim in zip(values.T, self._dimensions, strict=True)]
+
+    def point(self, values: Sequence[Any]) -> np.ndarray:
+        """The point of the cube that is nearest to these values."""
+        plain = np.array([float(value) for value in values])
+        plain[self._by_ratio] = np.log(np.maximum(plain[self._by_ratio], np.finfo(float).tiny))
+        return np.clip((plain - self._start) / self._width, 0, 1)
+
+
+def describe(parameters: Mapping[str, Any]) -> str:
+    """Parameters on one line, to three digits."""
+    rounded = {name: Quantity(float(f"{float(v):.3g}"), dim=get_dimensions(v)) for name, v in parameters.items()}
+    return ", ".join(f"{name} = {to_text(value)}" for name, value in rounded.items())

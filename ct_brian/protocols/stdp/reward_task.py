@@ -1,0 +1,109 @@
+"""A task in which reward comes long after the spikes that earned it.
+
+In each trial one input fires and the neuron follows. Every input has equally many turns, but only the first input's
+are rewarded, at the trial's end. All the while the inputs fire at random, and so may the neuron. Nothing but the reward
+tells the first input from the others.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from brian2 import Network
+from pydantic import Field, PositiveInt
+
+from ct_brian.catalog.build import build_synapses, simulate
+from ct_brian.catalog.models import Rule
+from ct_brian.catalog.quantities import Duration, Rate
+from ct_brian.language import StateMonitor
+from ct_brian.protocols.stdp.bench import SignalSettings
+from ct_brian.protocols.stdp.rewriting import readable_at_any_time
+from ct_brian.protocols.stdp.stimulation import imposed, stimulated
+
+
+class TaskSettings(SignalSettings):
+    """The task, apart from the delay and the neuron's stray spikes."""
+
+    tau_pre: Duration = "20 ms"
+    """The decay of x, which steps up by 1 at each presynaptic spike."""
+    tau_post: Duration = "20 ms"
+    """The decay of the output after a postsynaptic spike."""
+    dt: Duration = "2 ms"
+    """The time step."""
+    inputs: int = Field(default=20, ge=3)
+    """The inputs of each neuron."""
+    turns: PositiveInt = 4
+    """The trials that each input gets, and so the number of rewards."""
+    networks: int = Field(default=50, ge=2)
+    """Independent neurons, each with its own inputs."""
+    input_rate: Rate = "1 Hz"
+    """The random spikes of each input, which have no effect on the neuron."""
+    latency: Duration = "6 ms"
+    """From an input's turn to the neuron's spike."""
+    pause: Duration = "200 ms"
+    """From the end of a trial to the next input's turn."""
+
+    def steps(self, time: Any) -> int:
+        """A time as a whole number of steps."""
+        return round(float(time / self.dt))
+
+
+@dataclass(frozen=True)
+class Credit:
+    """The weight changes [network, input] that a rule brings about. The first input is the right one."""
+
+    weights: np.ndarray
+
+    @property
+    def accuracy(self) -> float:
+        """The share of networks in which the right synapse gains most. A tie is shared."""
+        top = self.weights == self.weights.max(axis=1, keepdims=True)
+        return float(np.mean(top[:, 0] / top.sum(axis=1)))
+
+    @property
+    def strength(self) -> float:
+        """How much more the right synapse gains than the others, in units of the readout."""
+        return float(self.weights[:, 0].mean() - self.weights[:, 1:].mean())
+
+
+def credit(
+    rule: Rule, settings: TaskSettings, delay: Any, stray: Any, rng: np.random.Generator, varying: Mapping[str, Any]
+) -> list[Credit]:
+    """Runs the task, once for each value of the parameters in `varying` and with the same spikes each time.
+
+    At the end of a trial each weight changes by the readout, times the reward less the mean reward.
+    """
+    sets = max(map(len, varying.values()), default=1)
+    size, networks, dt = settings.inputs, settings.networks, settings.dt
+    turn = settings.steps(settings.pause)
+    answer = turn + settings.steps(settings.latency)
+    length, trials = answer + settings.steps(delay), size * settings.turns
+    whose = rng.permuted(np.tile(np.arange(trials) % size, (networks, 1)), axis=1)
+
+    def train(trials_given: np.ndarray, offset: int, rate: Any) -> np.ndarray:
+        random = rng.integers(1, trials * length, rng.poisson(float(rate * dt) * trials * length))
+        return np.union1d(trials_given * length + offset, random)
+
+    before = [train(np.flatnonzero(order == k), turn, settings.input_rate) for order in whose for k in range(size)]
+    after = [train(np.arange(trials), answer, stray) for _ in range(networks)]
+    pre = stimulated(imposed(settings.tau_pre), before, np.arange(networks * size), dt, name="before")
+    post = stimulated(
+        imposed(settings.tau_post, settings.jump), after, np.tile(range(networks), sets), dt, name="after"
+    )
+    sources = np.repeat(np.arange(networks * size), sets)
+    which_set = np.tile(np.arange(sets), networks * size)
+    synapses = build_synapses(
+        readable_at_any_time(rule),
+        pre,
+        post,
+        connect={"i": sources, "j": which_set * networks + sources // size},
+        varying={name: values[which_set] for name, values in varying.items()},
+        dt=dt,
+        name="plastic",
+    )
+    monitor = StateMonitor(synapses, rule.readout, record=np.arange(len(sources)), dt=length * dt, name="trial_ends")
+    simulate(Network(pre, post, synapses, monitor), (trials * length + 1) * dt)
+    readouts = np.array(getattr(monitor, rule.readout))[:, 1:].reshape(networks, size, sets, trials)
+    surprise = (whose == 0) - 1 / size
+    return [Credit(weights) for weights in np.einsum("nist,nt->sni", readouts, surprise)]

@@ -1,0 +1,130 @@
+"""The protocol `stdp-window`: what a pairing does to each rule, against the interval between its two spikes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from brian2 import ms
+from pydantic import Field, PositiveInt
+
+from ct_brian.catalog.quantities import Duration, Rate, Time
+from ct_brian.errors import InputError
+from ct_brian.language import StateMonitor
+from ct_brian.protocols.base import Claim, Outcome, Plot, Protocol, Results, Task
+from ct_brian.protocols.stdp import window_figures
+from ct_brian.protocols.stdp.bench import Bench, BenchSettings
+from ct_brian.protocols.stdp.closed_forms import Pairing, closed_form, shipped_name
+from ct_brian.protocols.stdp.patterns import pairing
+
+MAX_INTERVALS = 10_001
+CLOSE = 0.002
+_SHOWN_STEPS = 2000  # the most samples of a time course
+
+
+class Window(Protocol):
+    """One pairing, or a train of them, at each of many intervals."""
+
+    columns = ("rule", "neuron", "delta_ms")
+
+    class Settings(BenchSettings):
+        reach: Duration = "100 ms"
+        """The longest interval, on either side. The interval is the postsynaptic spike's time less the presynaptic's."""
+        spacing: Duration = "2 ms"
+        """The distance between intervals."""
+        deltas: list[Time] | None = Field(default=None, min_length=1, max_length=MAX_INTERVALS)
+        """The intervals themselves, in place of `reach` and `spacing`."""
+        repeats: PositiveInt = 1
+        """The number of pairings. The closed forms are for one."""
+        rate: Rate = "1 Hz"
+        """The pairings a second."""
+
+    def prepare(self) -> None:
+        for label in self.rules:
+            _intervals_ms(self.settings_for(label))
+
+    def tasks(self) -> list[Task]:
+        return [{"rule": rule, "neuron": neuron} for neuron in self.neurons for rule in self.rules]
+
+    def run(self, task: Task) -> Outcome:
+        rule, settings = self.rules[task["rule"]], self.settings_for(task["rule"])
+        deltas = _intervals_ms(settings)
+        patterns = [pairing(delta * ms, repeats=settings.repeats, rate=settings.rate) for delta in deltas]
+        bench = Bench(rule, self.neurons[task["neuron"]], patterns, settings)
+        shown = [int(np.argmin(np.abs(deltas - delta))) for delta in window_figures.SHOWN_MS]
+        period = settings.dt * max(bench.steps // _SHOWN_STEPS, 1)
+        monitor = StateMonitor(bench.synapses, ["x", "o_post", rule.readout], record=shown, dt=period, name="shown")
+        bench.network.add(monitor)
+        change = bench.run()
+        courses = {"x": monitor.x, "o": monitor.o_post, "readout": getattr(monitor, rule.readout), "t": monitor.t / ms}
+        return Outcome(
+            pd.DataFrame({"delta_ms": deltas, "metric": "change", "value": change}),
+            {"shown_ms": deltas[shown], **{name: np.array(values) for name, values in courses.items()}},
+        )
+
+    def exact(self, task: Task, deltas_ms: np.ndarray) -> np.ndarray | None:
+        """The closed form at these intervals, where the task meets what it assumes."""
+        settings, neuron = self.settings_for(task["rule"]), self.neurons[task["neuron"]]
+        settled = settings.settling_time >= 8 * max(settings.tau_pre, settings.tau_post)
+        if settings.repeats > 1 or not settled or not {"tau_o", "jump"} <= neuron.parameters.keys():
+            return None
+        signals = Pairing(deltas_ms / 1e3, float(settings.tau_pre), float(settings.tau_post), settings.jump)
+        return closed_form(self.rules[task["rule"]], signals)
+
+    def figures(self, results: Results) -> Iterator[Plot]:
+        if results.tasks:
+            yield window_figures.windows(results, self.rules, self.exact)
+            yield window_figures.time_courses(results, self.rules)
+
+    def tables(self, results: Results) -> dict[str, pd.DataFrame]:
+        rows = []
+        for task in results.tasks:
+            deltas, change = _window(results, task)
+            exact = self.exact(task, deltas)
+            extremes = {"greatest": change.max(), "at (ms)": deltas[change.argmax()], "least": change.min()}
+            gap = np.nan if exact is None else np.abs(change - exact).max()
+            rows.append({**task, **extremes, "from the closed form": gap})
+        return {"Each window's extremes, and its greatest distance from the closed form": pd.DataFrame(rows)}
+
+    def claims(self, results: Results) -> Iterator[Claim]:
+        for task in results.tasks:
+            if shipped_name(self.rules[task["rule"]]) != "causality":
+                continue
+            deltas, change = _window(results, task)
+            name = f"Eq. 1 ({task['rule']}, {task['neuron']} neuron)"
+            if (exact := self.exact(task, deltas)) is not None:
+                gap = np.abs(change - exact).max()
+                yield Claim(f"{name} is within {CLOSE} of its closed form", f"at most {gap:.2g} away", gap <= CLOSE)
+            leading, following = change[deltas > 0], change[deltas < 0]
+            if leading.size and following.size:
+                yield Claim(
+                    f"{name} responds most when the presynaptic spike comes first, like STDP",
+                    f"at most {leading.max():.3g} then, and {following.max():.3g} when it comes second",
+                    leading.max() > following.max(),
+                )
+                yield Claim(
+                    f"{name} turns negative when the presynaptic spike comes second, like STDP",
+                    f"its least change there is {following.min():.3g}",
+                    following.min() < 0,
+                )
+
+
+def _window(results: Results, task: Task) -> tuple[np.ndarray, np.ndarray]:
+    rows = results.rows("change", **task)
+    return rows["delta_ms"].to_numpy(), rows["value"].to_numpy()
+
+
+def _intervals_ms(settings: Any) -> np.ndarray:
+    """The sorted intervals. Each must be a whole number of steps, or results would stand under the wrong one."""
+    if settings.deltas is None:
+        count = int(float(settings.reach / settings.spacing) + 1e-9)
+        if 2 * count + 1 > MAX_INTERVALS:
+            raise InputError(f"spacing: that gives {2 * count + 1:,} intervals, over the limit of {MAX_INTERVALS:,}.")
+        deltas = np.arange(-count, count + 1) * float(settings.spacing / ms)
+    else:
+        deltas = np.array([float(delta / ms) for delta in settings.deltas])
+    dt = float(settings.dt / ms)
+    for delta in deltas[np.abs(deltas / dt - np.round(deltas / dt)) > 1e-6]:
+        key = "spacing" if settings.deltas is None else "deltas"
+        raise InputError(f"{key}: the interval {delta:g} ms is not a whole number of time steps of {dt:g} ms.")
+    return np.unique(np.round(deltas, 9))
