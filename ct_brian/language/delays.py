@@ -24,7 +24,8 @@ MAX_HISTORY = 2**30  # values kept of one variable
 _STANDALONE = Template("""{
     using namespace brian;
     const size_t taps = $uniform ? $width : $synaptic_pre.size();
-    $source.resize(taps); $lag.resize(taps); $read.resize(taps); $write.resize($width); $tap.resize($uniform ? 0 : taps);
+    $source.resize(taps); $lag.resize(taps); $read.resize(taps);
+    $write.resize($width); $tap.resize($uniform ? 0 : taps);
     double rows = 1;
     for (size_t k = 0; k < taps; k++) {
         const double steps = $delay[$uniform ? 0 : k]/$dt + 0.5;
@@ -103,10 +104,7 @@ class Line:
 
     def prepare(self) -> None:
         """Fit the history and the taps to the delays, the synapses and dt as they are now."""
-        if self.standalone:
-            uniform = self._prepare_standalone() if self.in_use() else True
-        else:
-            uniform = self._prepare_here()
+        uniform = self._prepare_standalone() if self.standalone else self._prepare_here()
         for name in self.signals:
             self.arrays.indices[delayed(name)] = INDEX["pre"] if uniform else self._name("tap")
 
@@ -156,13 +154,17 @@ class Line:
             picks = len(kept) - ages.clip(1, len(kept))
             for name, history in histories.items():
                 past = history.get_value().reshape(old_rows, width)[kept % old_rows]
-                new = np.diff(past.cumsum(axis=0)[picks], axis=0) if self.signals[name].is_change else past[picks[1:]]
+                # The next change to be measured starts at the last sample, so the newest row must reach up to that.
+                totals = past.cumsum(axis=0)[[*picks[:-1], -1]]
+                new = np.diff(totals, axis=0) if self.signals[name].is_change else past[picks[1:]]
                 _fill(history, np.roll(new, 1, axis=0).ravel())
             self._array("count").set_value(rows)
         self._array("rows").set_value(rows)
         self._array("spacing").set_value(self.clock.dt_)
 
     def _prepare_standalone(self) -> bool:
+        if not self.in_use():
+            return True
         device, uniform, width = self.arrays.device, self.arrays["delay"].scalar, len(self.end.group)
 
         def in_cpp(variable: Variable) -> str:

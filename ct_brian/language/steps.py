@@ -56,12 +56,14 @@ def has_derivative(code: str) -> bool:
 class Exponential:
     """Exact for an equation that is linear in its own variable, while all else is constant; otherwise Euler."""
 
+    inputs: tuple[str, ...]
+
     def __call__(self, equations: Equations, variables: Mapping[str, Any], method_options: Any = None) -> str:
         extract_method_options(method_options, {})
         sides = right_hand_sides(equations)
         noisy = [name for name, code in sides.items() if _is_stochastic(code)]
         brian = [_by_brian(equations, noisy, variables, ("euler", "heun"))] if noisy else []
-        exact = _coupled_without_derivatives({name: code for name, code in sides.items() if name not in noisy}, sides)
+        exact = _closed_linear_system(sides, {"t", *self.inputs})
         try:
             brian += [_by_brian(equations, exact, variables, "exact")] if exact else []
         except UnsupportedEquationsException:
@@ -116,8 +118,9 @@ def choose_method(owner: str, method: Any, equations: Equations, inputs: Iterabl
     """What to hand to Brian2 as the method. `inputs` vary within a step; None if second order is not on offer."""
     sides = right_hand_sides(equations)
     measured = any(map(has_derivative, sides.values()))
+    exponential = Exponential(tuple(inputs or ()))
     if method == BRIAN_DEFAULT:
-        return Exponential() if measured or inputs is not None else method
+        return exponential if measured or inputs is not None else method
     if not isinstance(method, str):
         return method
     name = method.lower()
@@ -134,7 +137,7 @@ def choose_method(owner: str, method: Any, equations: Equations, inputs: Iterabl
         _require_exact(owner, method, sides)
     # Brian2's forms of these methods divide by the coefficient, which is zero while a neuron is still.
     if name == "exponential" or (measured and name in ("exact", "linear", "independent", "exponential_euler")):
-        return Exponential()
+        return exponential
     return method
 
 
@@ -163,17 +166,23 @@ def _exponential(name: str, code: str) -> str:
     return tidy(f"(({rate})*exprel(({rate})*({coefficient})))*({gap})")
 
 
-def _coupled_without_derivatives(candidates: Mapping[str, str], sides: Mapping[str, str]) -> list[str]:
-    """The linear equations that no derivative reaches, if any of them reads another: an alpha function, say."""
-    reads = {name: get_identifiers(code) & sides.keys() for name, code in candidates.items()}
-    free = {
+def _closed_linear_system(sides: Mapping[str, str], varying: set[str]) -> list[str]:
+    """The linear equations that nothing varying reaches, if any of them reads another: an alpha function, say."""
+    reads = {name: get_identifiers(code) & sides.keys() for name, code in sides.items()}
+
+    def is_linear(name: str, code: str) -> bool:
+        slopes = [slope(parse(code), other) for other in reads[name]]
+        return all(factor is not None and not get_identifiers(factor) & sides.keys() for factor in slopes)
+
+    closed = {
         name
-        for name, code in candidates.items()
-        if not has_derivative(code) and all(slope(parse(code), other) is not None for other in reads[name])
+        for name, code in sides.items()
+        if not (has_derivative(code) or _is_stochastic(code) or get_identifiers(code) & varying)
+        and is_linear(name, code)
     }
-    while tainted := {name for name in free if not reads[name] <= free}:
-        free -= tainted
-    return sorted(free) if any(reads[name] - {name} for name in free) else []
+    while reached := {name for name in closed if not reads[name] <= closed}:
+        closed -= reached
+    return sorted(closed) if any(reads[name] - {name} for name in closed) else []
 
 
 def _by_brian(equations: Equations, names: Iterable[str], variables: Mapping[str, Any], method: Any) -> str:
