@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ct_brian.analysis.controls import Scores, ShiftedProducts, products_by_part, spectrum
 from ct_brian.analysis.regression import Regression
 from ct_brian.analysis.sampling import Sampled, centred
-from ct_brian.analysis.shifts import Scores, ShiftedProducts, spectrum
 
 
-def granger(sampled: Sampled, order: int, shifts: int = 0, *, refit: bool = True) -> Scores:
+def granger(sampled: Sampled, order: int, shifts: int = 0, parts: int = 0, *, refit: bool = True) -> Scores:
     """Geweke's measure: the log of the factor by which a target's prediction error grows without a source's past.
 
     Every other channel's past stays in the model. With `refit` the model is fitted again for each shift of each
@@ -20,23 +20,28 @@ def granger(sampled: Sampled, order: int, shifts: int = 0, *, refit: bool = True
     gram, steps = _lagged_gram(sampled, order)
     fit = Regression(gram[size:, size:], gram[size:, :size], order)
     error = np.diag(gram)[:size] - np.square(fit.whitened).sum(axis=0)
-    gained = np.square(fit.shares).sum(axis=1)
-    if not shifts:
-        return Scores(np.log1p(gained / error))
+    strength = np.linalg.norm(fit.shares, axis=1) / np.sqrt(error)
+    score = np.log1p(strength**2)
+    if not (shifts or parts):
+        return Scores(score)
+
+    by_part, residual = _residual_products(sampled, order, fit.weights, max(parts, 1), 0 if refit else shifts)
+    slope = fit.shares / np.maximum(strength * error, 1e-300)[:, None]
+    shares = (fit.unmix @ by_part).reshape(-1, size, order, size)
+    by_part = np.einsum("sot,psot->pst", slope, shares) / steps + strength / len(shares)
 
     shifted = np.empty((shifts, size, size), np.float32)
-    if refit:
+    if shifts and refit:
         for shift, products in enumerate(_shifted_gram(sampled, order, shifts).means(steps)):
             shares = fit.shifted_shares(products[:, size:], products[:, :size])
-            shifted[shift] = np.square(shares).sum(axis=1) / error
-    else:
-        residual = _shifted_residual_products(sampled, order, fit.weights, shifts)
+            shifted[shift] = np.linalg.norm(shares, axis=1) / np.sqrt(error)
+    elif shifts:
         residual.mix(fit.unmix)
         for source in range(size):
             shares = residual.means(steps, slice(source * order, (source + 1) * order))
-            shifted[:, source] = np.square(shares).sum(axis=1) / error * (steps / (steps - order * size))
-    shifted[0] = gained / error
-    return Scores(np.log1p(gained / error), np.sqrt(shifted, out=shifted))
+            shifted[:, source] = np.linalg.norm(shares, axis=1) / np.sqrt(error * (1 - order * size / steps))
+    shifted[:1] = strength
+    return Scores(score, shifted, by_part)
 
 
 def best_order(sampled: Sampled, highest: int) -> int:
@@ -100,13 +105,20 @@ def _shifted_gram(sampled: Sampled, order: int, shifts: int) -> ShiftedProducts:
     return products
 
 
-def _shifted_residual_products(sampled: Sampled, order: int, fit: np.ndarray, shifts: int) -> ShiftedProducts:
+def _residual_products(
+    sampled: Sampled, order: int, weights: np.ndarray, parts: int, shifts: int
+) -> tuple[np.ndarray, ShiftedProducts]:
+    """The sums of all lags times the residuals of the fit: in each part, and at each shift."""
     size = len(sampled.names)
-    products = ShiftedProducts(shifts, order * size, size, sampled.dtype)
-    fits: np.ndarray = fit.astype(sampled.dtype).reshape(order, size, size)
+    by_part = np.zeros((parts, order, size, size), sampled.dtype)
+    shifted = ShiftedProducts(shifts, order * size, size, sampled.dtype)
+    by_lag: np.ndarray = weights.astype(sampled.dtype).reshape(order, size, size)
     for (now, *past), whole in _lagged(sampled, order):
         residual = now[whole].copy()
-        for lag, weights in zip(past, fits, strict=True):
-            residual -= lag[whole] @ weights
-        products.add((spectrum(lag[whole], shifts) for lag in past), spectrum(residual, shifts).conj())
-    return products
+        for lag, values in enumerate(past):
+            residual -= values[whole] @ by_lag[lag]
+        for lag, values in enumerate(past):
+            by_part[:, lag] += products_by_part(values[whole], residual, parts)
+        if shifts:
+            shifted.add((spectrum(values[whole], shifts) for values in past), spectrum(residual, shifts).conj())
+    return by_part.reshape(parts, -1, size), shifted

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ct_brian.analysis.baselines import best_order, granger
+from ct_brian.analysis.controls import Scores, part_count, reversal_p_values, shift_count, shift_p_values
 from ct_brian.analysis.preparation import require_steps
 from ct_brian.analysis.readouts import StepTable, Tracer, trace_scores
 from ct_brian.analysis.sampling import FilteredSpikes, Sampled
-from ct_brian.analysis.shifts import Scores, against_reversed, p_values, shift_count
 from ct_brian.analysis.statistics import auroc
-from ct_brian.errors import DivergedError, InputError
+from ct_brian.errors import InputError
 
 MAX_SHIFTED_BYTES = 16e9
 METRICS = ("score", "p_value", "reversed_score", "reversal_p_value")
@@ -33,7 +33,7 @@ class Evidence:
     reversed_score: np.ndarray
     """The score with time running backwards."""
     reversal_p_value: np.ndarray
-    """Likewise for `score - reversed_score`: does the dependence look the same backwards?"""
+    """For `score - reversed_score`, corrected likewise: does the dependence look the same backwards?"""
 
     def found(self, alpha: float) -> np.ndarray:
         """The pairs that pass both tests."""
@@ -107,7 +107,7 @@ def trace_evidence(sampled: Sampled, rule: StepTable | Tracer, lag: int, shifts:
     """The evidence of a rule's mean trace, and of its partial trace."""
     require_steps(sampled, lag, 50 + _STEPS_PER_WEIGHT * len(sampled.names), f"a delay of {lag:,} steps")
     shifts = _affordable(shift_count(sampled, lag, shifts), sampled, 4)
-    return list(_both_ways(sampled, partial(trace_scores, rule=rule, lag=lag, shifts=shifts)))
+    return list(_both_ways(sampled, partial(trace_scores, rule=rule, lag=lag), shifts))
 
 
 def granger_evidence(sampled: Sampled, order: int, shifts: int) -> Evidence:
@@ -115,7 +115,9 @@ def granger_evidence(sampled: Sampled, order: int, shifts: int) -> Evidence:
     # Slow signals need the exact test until they are long. Spike trains are nearly white, and never do.
     refit = not isinstance(sampled, FilteredSpikes) and sampled.steps < _LONG * sampled.memory * len(sampled.names)
     shifts = _affordable(shift_count(sampled, order, shifts), sampled, 2 * order * (order + 1) if refit else order)
-    return next(_both_ways(sampled, lambda recording: [granger(recording, order, shifts, refit=refit)]))
+    return next(
+        _both_ways(sampled, lambda either, **controls: [granger(either, order, **controls, refit=refit)], shifts)
+    )
 
 
 def granger_model(sampled: Sampled, lag: int, step: float | None, order: int | None) -> tuple[Sampled, int]:
@@ -156,14 +158,14 @@ def _affordable(shifts: int, sampled: Sampled, matrices: int) -> int:
     return shifts
 
 
-def _both_ways(sampled: Sampled, measure: Callable[[Sampled], Sequence[Scores]]) -> Iterator[Evidence]:
+def _both_ways(sampled: Sampled, measure: Callable[..., Sequence[Scores]], shifts: int) -> Iterator[Evidence]:
     blank = np.where(np.eye(len(sampled.names), dtype=bool), np.nan, 0.0)
-    for forward, backward in zip(measure(sampled), measure(sampled.reversed()), strict=True):
-        if not (np.isfinite(forward.shifted).all() and np.isfinite(backward.shifted).all()):
-            raise DivergedError("A score is NaN or infinite. Check the rule's equation, or set a smaller scale.")
+    parts = part_count(sampled)
+    forwards, backwards = measure(sampled, shifts=shifts, parts=parts), measure(sampled.reversed(), parts=parts)
+    for forward, backward in zip(forwards, backwards, strict=True):
         yield Evidence(
             forward.score + blank,
-            p_values(forward.shifted, sampled),
+            shift_p_values(forward.shifted, sampled),
             backward.score + blank,
-            p_values(against_reversed(forward.shifted, backward.shifted), sampled),
+            reversal_p_values(forward.parts, backward.parts, shifts),
         )

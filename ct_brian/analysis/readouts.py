@@ -3,23 +3,18 @@
 A trace takes in its source's output, `lag` steps back, centred and over its standard deviation.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numba
 import numpy as np
 
+from ct_brian.analysis.controls import Scores, ShiftedProducts, products_by_part, spectrum
 from ct_brian.analysis.regression import Regression
 from ct_brian.analysis.sampling import Sampled, centred
-from ct_brian.analysis.shifts import Scores, ShiftedProducts, spectrum
-
-Tracer = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-"""(inputs, outputs, offsets) -> the mean trace as [offset, source, target], with inputs rolled back by each offset.
-
-Outputs have one more step than inputs: the one before the first.
-"""
-
+from ct_brian.errors import DivergedError
 
 _INTERVALS = 2**14
 _EDGE = 1 - 1e-4
@@ -48,29 +43,47 @@ class StepTable:
         return np.stack([self.keep, np.diff(self.keep, append=0), self.take, np.diff(self.take, append=0)], axis=1)
 
 
-def trace_scores(sampled: Sampled, rule: StepTable | Tracer, lag: int = 1, shifts: int = 0) -> tuple[Scores, Scores]:
-    """The mean trace and the partial trace; also at `shifts` circular shifts of the sources, if any."""
+class Tracer(Protocol):
+    """Any other rule, stepped for every pair. Inputs and changes of the outputs are [step, channel]."""
+
+    def shifted(self, inputs: np.ndarray, changes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """The mean trace as [offset, source, target], with the inputs rolled back by each offset."""
+
+    def in_parts(self, inputs: np.ndarray, changes: np.ndarray, parts: int) -> np.ndarray:
+        """The mean trace as [part, source, target], started afresh in each of these equal parts."""
+
+
+def trace_scores(
+    sampled: Sampled, rule: StepTable | Tracer, lag: int = 1, shifts: int = 0, parts: int = 1
+) -> tuple[Scores, Scores]:
+    """The mean trace and the partial trace, in `parts` parts and at `shifts` circular shifts of the sources."""
     size = len(sampled.names)
-    covariance, steps = np.zeros((size, size)), 0
+    covariances, steps = np.zeros((parts, size, size)), 0
     shifted_covariance = ShiftedProducts(shifts, size, size, sampled.dtype)
-    traces = _TabulatedSums(rule, shifts, sampled) if isinstance(rule, StepTable) else _SteppedSums(rule, shifts)
+    sums = _Tabulated(rule, shifts, parts, sampled) if isinstance(rule, StepTable) else _Stepped(rule, shifts, parts)
     for inputs, changes in _inputs_and_changes(sampled, lag):
-        covariance += inputs.T @ inputs
+        covariances += products_by_part(inputs, inputs, parts)
         steps += len(inputs)
         transformed = spectrum(inputs, shifts) if shifts else None
-        traces.add(inputs, changes, transformed)
+        sums.add(inputs, changes, transformed)
         if transformed is not None:
             shifted_covariance.add([transformed], transformed.conj())
 
-    mean = traces.total / steps
-    fit = Regression(covariance / steps, mean)
+    mean, by_part = sums.total / steps, sums.by_part / steps
+    if not np.isfinite(mean).all():
+        raise DivergedError("A score is NaN or infinite. Check the rule's equation, or set a smaller scale.")
+    covariances /= steps
+    fit, parts_fit = (Regression(covariances.sum(axis=0), cross) for cross in (mean, by_part.sum(axis=0)))
+    partial_by_part = parts_fit.unmix @ (by_part - covariances @ parts_fit.weights) + parts_fit.shares[:, 0] / parts
+    trace, partial = Scores(mean, parts=by_part), Scores(fit.shares[:, 0], parts=partial_by_part)
     if not shifts:
-        return Scores(mean), Scores(fit.shares[:, 0])
-    shifted, partial = traces.shifted(steps), shifted_covariance.means(steps)
+        return trace, partial
+
+    shifted, shifted_partial = sums.shifted(steps), shifted_covariance.means(steps)
     for shift in range(1, shifts):
-        partial[shift] = fit.shifted_shares(partial[shift], shifted[shift])[:, 0]
-    shifted[0], partial[0] = mean, fit.shares[:, 0]
-    return Scores(mean, shifted), Scores(fit.shares[:, 0], partial)
+        shifted_partial[shift] = fit.shifted_shares(shifted_partial[shift], shifted[shift])[:, 0]
+    shifted[0], shifted_partial[0] = trace.score, partial.score
+    return replace(trace, shifted=shifted), replace(partial, shifted=shifted_partial)
 
 
 def _inputs_and_changes(sampled: Sampled, lag: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -80,32 +93,40 @@ def _inputs_and_changes(sampled: Sampled, lag: int) -> Iterator[tuple[np.ndarray
         yield inputs, (outputs[lag:] - outputs[lag - 1 : -1])[whole]
 
 
-class _TabulatedSums:
-    def __init__(self, table: StepTable, shifts: int, sampled: Sampled) -> None:
-        self._table = table
-        self._products = ShiftedProducts(shifts, len(sampled.names), len(sampled.names), sampled.dtype)
-        self.total = np.zeros(())
+class _Tabulated:
+    def __init__(self, table: StepTable, shifts: int, parts: int, sampled: Sampled) -> None:
+        size = len(sampled.names)
+        self._table, self._products = table, ShiftedProducts(shifts, size, size, sampled.dtype)
+        self.by_part = np.zeros((parts, size, size))
 
     def add(self, inputs: np.ndarray, changes: np.ndarray, transformed: np.ndarray | None) -> None:
         weights = centred(self._table.weights(changes))
-        self.total = self.total + inputs.T @ weights
+        self.by_part += products_by_part(inputs, weights, len(self.by_part))
         if transformed is not None:
             targets = spectrum(weights, self._products.shifts)
             self._products.add([transformed], np.conjugate(targets, out=targets))
+
+    @property
+    def total(self) -> np.ndarray:
+        return self.by_part.sum(axis=0)
 
     def shifted(self, steps: int) -> np.ndarray:
         return self._products.means(steps)
 
 
-class _SteppedSums:
-    def __init__(self, tracer: Tracer, shifts: int) -> None:
-        self._tracer, self._shifts = tracer, max(shifts, 1)
-        self._totals = np.zeros(())
+class _Stepped:
+    def __init__(self, tracer: Tracer, shifts: int, parts: int) -> None:
+        self._tracer, self._shifts, self._parts = tracer, max(shifts, 1), parts
+        self._totals = self.by_part = np.zeros(())
 
     def add(self, inputs: np.ndarray, changes: np.ndarray, transformed: np.ndarray | None) -> None:
-        outputs = np.cumsum(np.vstack([np.zeros(changes.shape[1]), changes]), axis=0)
-        offsets = np.arange(self._shifts) * (len(inputs) // self._shifts)
-        self._totals = self._totals + len(inputs) * self._tracer(inputs, outputs, offsets)
+        steps = len(inputs)
+        totals = steps * self._tracer.shifted(inputs, changes, np.arange(self._shifts) * (steps // self._shifts))
+        self._totals = self._totals + totals
+        if 1 < self._parts <= steps:
+            self.by_part = self.by_part + steps / self._parts * self._tracer.in_parts(inputs, changes, self._parts)
+        else:
+            self.by_part = self.by_part + np.repeat(totals[:1], self._parts, axis=0) / self._parts
 
     @property
     def total(self) -> np.ndarray:

@@ -26,12 +26,12 @@ class Regression:
         """The fitted weights as [regressor, target]."""
         return self._whiten.T @ self.whitened
 
-    @property
+    @cached_property
     def shares(self) -> np.ndarray:
         """As [source, order, target]: products with an orthonormal basis of what only that source holds."""
         return self._own @ self.whitened
 
-    @property
+    @cached_property
     def unmix(self) -> np.ndarray:
         """The matrix that turns products with the regressors into `shares`, as [source*order, regressor]."""
         return self._own.reshape(len(self._gram), -1) @ self._whiten

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from brian2 import Network, second
+from brian2 import Clock, Network, second
 from pydantic import Field
 
 from ct_brian.analysis.baselines import cross_correlation, granger
@@ -20,6 +20,7 @@ from ct_brian.protocols.base import BaseSettings, Claim, Outcome, Plot, Protocol
 from ct_brian.protocols.connectivity import direction_report, simulation
 from ct_brian.protocols.connectivity.direction_report import RAW, UNFILTERED
 from ct_brian.protocols.connectivity.simulation import WARM_UP, Drive
+from ct_brian.protocols.connectivity.stepping import is_running_sum
 
 _GRANGER_MODELS = ((0.002, 4), (0.005, 4), (0.01, 2), (0.01, 4))  # step in seconds, and order
 _CORRELATION_LAGS = (0.001, 0.005, 0.015, 0.04)  # seconds beyond the delay
@@ -35,13 +36,15 @@ class Direction(Protocol):
         delays: list[Delay] = Field(default=["0 ms", "1 ms", "10 ms", "30 ms"], min_length=1)
         """The delays from A to B. The traces see their inputs as late, in both directions."""
         taus: list[Duration] = Field(default=["20 ms", "10 ms", "40 ms"], min_length=1)
-        """The time constants of a dynamic neuron, and of the filter before a static one. Figures centre on the first."""
+        """The time constants of a dynamic neuron, and of the filter before a static one. Figures take the first."""
         durations: list[Duration] = Field(default=["2 s", "8 s", "32 s"], min_length=1)
         """The lengths of a trial."""
         trials: int = Field(default=200, ge=2)
         """The independent pairs in each condition."""
         weight: float = Field(default=2, gt=0)
         """The weight from A to B."""
+        bias: float = 0
+        """A steady input to B alone, which skews its sigmoid output."""
         dt: Duration = "1 ms"
         """The time step."""
 
@@ -72,7 +75,7 @@ class Direction(Protocol):
 
     def run(self, task: Task) -> Outcome:
         delays_ms, trials = _distinct(self.settings.delays, 1e3), self.settings.trials
-        pairs = _Pairs(*self._neuron_and_drive(task), np.array(delays_ms) / 1e3, self.settings)
+        pairs = _Pairs(*self._neuron_and_drive(task), task["drive"], np.array(delays_ms) / 1e3, self.settings)
         causes, effects = pairs.outputs()
         margins = pairs.trace_margins(self.rules, causes, effects)
         margins |= _baseline_margins(causes, effects, pairs.delays, float(self.settings.dt), trials)
@@ -117,14 +120,16 @@ class Direction(Protocol):
 class _Pairs:
     """One cause for each trial, and one effect for each delay and trial."""
 
-    def __init__(self, neuron: Neuron, drive: np.ndarray, delays: np.ndarray, settings: Any) -> None:
+    def __init__(self, neuron: Neuron, drive: np.ndarray, kind: str, delays: np.ndarray, settings: Any) -> None:
         self._dt, trials = float(settings.dt), settings.trials
         self._duration = len(drive) * settings.dt
-        self._causes = simulation.driven(neuron, drive[:, :trials], self._dt)
-        self._effects = simulation.driven(neuron, drive[:, trials:], self._dt, copies=len(delays))
+        clock = Clock(settings.dt)
+        self._causes = simulation.driven(neuron, drive[:, :trials], clock)
+        self._effects = simulation.driven(neuron, drive[:, trials:] + settings.bias, clock, copies=len(delays))
         self._ends = (np.tile(np.arange(trials), len(delays)), np.arange(trials * len(delays)))
         self.delays = np.repeat(delays, trials)
-        coupling = simulation.couple(self._causes, self._effects, self._ends, settings.weight, self.delays)
+        rest = simulation.resting_output(neuron, kind)
+        coupling = simulation.couple(self._causes, self._effects, self._ends, settings.weight, self.delays, rest)
         self._network = Network(self._causes, self._effects, coupling)
 
     def outputs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -139,7 +144,7 @@ class _Pairs:
         return causes, effects
 
     def trace_margins(self, rules: Mapping[str, Rule], causes: np.ndarray, effects: np.ndarray) -> dict[str, Any]:
-        """The same run with every rule on synapses both ways. A margin is the score from A to B less that from B to A."""
+        """The same run with every rule on synapses both ways. A margin is the score of A to B less that of B to A."""
         sides = [
             (self._causes, self._effects, self._ends, causes),
             (self._effects, self._causes, self._ends[::-1], effects),
@@ -157,7 +162,7 @@ class _Pairs:
 
         margins = {}
         for label, (forward, backward) in built.items():
-            result = "total" if _forgets(rules[label]) else rules[label].readout
+            result = rules[label].readout if is_running_sum(rules[label]) else "total"
             margin = np.asarray(forward.state(result)[:] - backward.state(result)[:])
             margins |= zip((label, RAW), margin.reshape(-1, len(self.delays)), strict=False)
         return margins
@@ -167,7 +172,7 @@ class _Pairs:
     ) -> Any:
         pre, post = np.tile(ends, len(centrings))
         extra = "centre : 1 (constant)\nreach : 1 (constant)"
-        if _forgets(rule):
+        if not is_running_sum(rule):
             extra += f"\ndtotal/dt = {rule.readout}/second : 1 (clock-driven)"
         synapses = build_synapses(
             rule,
@@ -177,19 +182,12 @@ class _Pairs:
             x="int(t >= warm_up)*(o_pre - centre)*reach",
             extra=extra,
             namespace={"warm_up": WARM_UP * second},
-            dt=source.dt,
+            clock=source.clock,
         )
         synapses.centre = mean[pre] * np.repeat(centrings, len(self.delays))
         synapses.reach = 1 / np.where(spread > 0, spread, np.inf)[pre]
         synapses.delay = np.tile(self.delays, len(centrings)) * second
         return synapses
-
-
-def _forgets(rule: Rule) -> bool:
-    """Whether the readout is a trace, whose time mean is its score, and not a running sum, whose last value is."""
-    line = next(line for line in rule.lines if line.name == rule.readout)
-    is_sum = line.is_declaration or (line.text.lstrip().startswith(f"d{line.name}") and line.name not in line.reads)
-    return not is_sum
 
 
 def _baseline_margins(

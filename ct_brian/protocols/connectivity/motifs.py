@@ -10,9 +10,9 @@ from pydantic import Field
 
 from ct_brian.analysis.recordings import Recording, Signals
 from ct_brian.analysis.statistics import wilson_interval
-from ct_brian.catalog.models import Neuron, load_rule
+from ct_brian.catalog.models import Neuron
 from ct_brian.catalog.quantities import Duration
-from ct_brian.discrete import mean_traces
+from ct_brian.discrete import summarise_rule
 from ct_brian.protocols.base import BaseSettings, Claim, Outcome, Plot, Protocol, Results, Task
 from ct_brian.protocols.connectivity import simulation, tuning
 from ct_brian.protocols.connectivity.direction_report import RAW
@@ -93,7 +93,7 @@ class Motifs(Protocol):
         inputs = simulation.matched_drive(neuron, drive, shape, dt, np.random.default_rng(seed))
         bias = np.outer([not edges for edges in MOTIFS.values()], _UNEQUAL_BIAS) * (0.1 if neuron.spiking else 1)
         inputs += np.tile(bias.ravel(), copies)
-        rest = simulation.resting_output(drive)
+        rest = simulation.resting_output(neuron, drive)
         return weights, simulation.simulate_copies(neuron, inputs, weights, float(settings.delay), dt, rest)
 
     def _raw_rows(self, trials: list[Recording]) -> list[dict[str, Any]]:
@@ -102,9 +102,9 @@ class Motifs(Protocol):
         if not signals:
             return []
         outputs, quiet = np.hstack(signals), 2 * np.arange(len(signals))
-        pairs = (np.append(quiet + 1, quiet), np.append(quiet, quiet + 1))
+        pairs = np.column_stack([np.append(quiet + 1, quiet), np.append(quiet, quiet + 1)])
         inputs = outputs / outputs.std(axis=0)
-        means = mean_traces(load_rule("causality"), inputs, outputs, dt=self.settings.dt, pairs=pairs, method="default")
+        means = summarise_rule("causality", inputs, outputs, dt=self.settings.dt, pairs=pairs, method=None).mean
         forward, backward = np.reshape(means, (2, -1))
         axes = {"motif": "unconnected", "method": RAW, "settings": DEFAULT, "source": NAMES[-1], "target": NAMES[0]}
         return [axes | {"metric": "preferred", "value": np.mean(forward > backward)}]

@@ -90,7 +90,7 @@ class RandomNetworks(Protocol):
         weights = np.array([settings.weight * self._edges(rng) for rng in generators])
         shape = (simulation.steps_for(duration, dt), settings.size)
         inputs = np.hstack([simulation.matched_drive(neuron, drive, shape, dt, rng) for rng in generators])
-        rest = simulation.resting_output(drive)
+        rest = simulation.resting_output(neuron, drive)
         return weights, simulation.simulate_copies(neuron, inputs, weights, delay, dt, rest)
 
     def _edges(self, rng: np.random.Generator) -> np.ndarray:

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import numpy as np
-from brian2 import Network, SpikeMonitor, StateMonitor, TimedArray, second
+from brian2 import Clock, Network, SpikeMonitor, StateMonitor, TimedArray, second
 from scipy.signal import lfilter
 
 import ct_brian.language as language
 from ct_brian.analysis.recordings import Recording, Signals, Spikes
 from ct_brian.catalog.build import build_neurons, simulate
+from ct_brian.catalog.expressions import Line
 from ct_brian.catalog.models import Neuron
 from ct_brian.errors import InputError
 
@@ -24,9 +25,14 @@ _PULSE_RATE, _PULSE_WIDTH, _PULSE_PEAK, _PULSE_BIAS, _PULSE_NOISE = 2.0, 0.04, 3
 _SPIKING_TAU, _SPIKING_MEAN, _SPIKING_NOISE = 0.002, 0.6, 0.25
 
 
+def is_differential(line: Line) -> bool:
+    """Whether a line is a differential equation."""
+    return line.text.lstrip().startswith(f"d{line.name}")
+
+
 def is_dynamic(neuron: Neuron) -> bool:
     """Whether the neuron has a differential equation."""
-    return any(line.text.lstrip().startswith(f"d{line.name}") for line in neuron.lines)
+    return any(map(is_differential, neuron.lines))
 
 
 def conditions(neurons: Mapping[str, Neuron], drives: Iterable[Drive]) -> list[dict[str, str]]:
@@ -38,9 +44,9 @@ def conditions(neurons: Mapping[str, Neuron], drives: Iterable[Drive]) -> list[d
     ]
 
 
-def resting_output(drive: str) -> float:
-    """What synapses take off their source's output. Gaussian drive holds a sigmoid near 0.5, and sums would saturate."""
-    return 0.5 if drive == "gaussian" else 0
+def resting_output(neuron: Neuron, drive: str) -> float:
+    """What synapses take off their source's output. Gaussian drive holds it near 0.5, and sums would saturate."""
+    return 0.5 if drive == "gaussian" and not neuron.spiking else 0
 
 
 def matched_drive(neuron: Neuron, kind: str, shape: tuple[int, int], dt: float, rng: np.random.Generator) -> np.ndarray:
@@ -93,23 +99,23 @@ def _lagged(values: np.ndarray, tau: float, dt: float) -> np.ndarray:
     return lfilter([1 - keep], [1, -keep], values, axis=0)
 
 
-def driven(neuron: Neuron, drive: np.ndarray, dt: float, copies: int = 1) -> Any:
+def driven(neuron: Neuron, drive: np.ndarray, clock: Clock, copies: int = 1) -> Any:
     """`copies` neurons for each column of the drive, which also take in the summed variable `coupled`."""
-    namespace = {"drive": TimedArray(np.ascontiguousarray(drive), dt=dt * second), "columns": drive.shape[1]}
+    namespace = {"drive": TimedArray(np.ascontiguousarray(drive), dt=clock.dt), "columns": drive.shape[1]}
     return build_neurons(
         neuron,
         copies * drive.shape[1],
         I="drive(t, i % columns) + coupled",
         extra="coupled : 1",
         namespace=namespace,
-        dt=dt * second,
+        clock=clock,
     )
 
 
 def couple(source: Any, target: Any, pairs: tuple[Any, Any], weights: Any, delays: Any, rest: float = 0) -> Any:
     """Synapses that sum `weights*(o - rest)` into their targets, `delays` seconds later."""
     equations = "coupled_post = w*(o_pre - rest) : 1 (summed)\nw : 1 (constant)"
-    synapses = language.Synapses(source, target, equations, namespace={"rest": rest}, dt=source.dt)
+    synapses = language.Synapses(source, target, equations, namespace={"rest": rest}, clock=source.clock)
     synapses.connect(i=pairs[0], j=pairs[1])
     synapses.w = weights
     synapses.delay = delays * second
@@ -122,7 +128,7 @@ def simulate_copies(
     """Runs disjoint networks, with weights as [network, source, target], as one; returns what each did."""
     count, size, _ = weights.shape
     network, sources, targets = np.nonzero(weights)
-    group = driven(neuron, drive, dt)
+    group = driven(neuron, drive, Clock(dt * second))
     monitor = SpikeMonitor(group) if neuron.spiking else recorder(group)
     objects = [group, monitor]
     if len(network):
@@ -140,7 +146,7 @@ def simulate_copies(
 
 def recorder(group: Any) -> StateMonitor:
     """Records every output."""
-    return language.StateMonitor(group, "o", record=True, dt=group.dt)
+    return language.StateMonitor(group, "o", record=True, clock=group.clock)
 
 
 def recorded(monitor: StateMonitor, dt: float) -> np.ndarray:

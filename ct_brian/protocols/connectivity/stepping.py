@@ -1,15 +1,17 @@
 """Makes a rule file ready for recordings, through the discrete adapter."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from brian2 import second
 
 from ct_brian.analysis.readouts import TABULATED_CHANGES, StepTable, Tracer
+from ct_brian.analysis.sampling import centred
 from ct_brian.catalog.devices import using_device
 from ct_brian.catalog.models import Rule
-from ct_brian.discrete import mean_traces, run_rule
+from ct_brian.discrete import run_rule, summarise_rule
 from ct_brian.errors import DivergedError, InputError
+from ct_brian.protocols.connectivity.simulation import is_differential
 
 
 def prepared(rule: Rule, dt: float) -> StepTable | Tracer:
@@ -29,17 +31,24 @@ def prepared(rule: Rule, dt: float) -> StepTable | Tracer:
                 return stepped
     except DivergedError:
         return stepped
-    # The last value of a running sum, over the duration, is the mean of what it takes in.
-    return replace(table, keep=np.zeros_like(table.keep)) if np.allclose(table.keep, 1, atol=0, rtol=1e-12) else table
+    return table
+
+
+def is_running_sum(rule: Rule) -> bool:
+    """Whether the readout only adds up. Its score is then its last value, and not its time mean as for a trace."""
+    line = next(line for line in rule.lines if line.name == rule.readout)
+    return line.is_declaration or (is_differential(line) and line.name not in line.reads)
 
 
 def _measured(rule: Rule, dt: float) -> StepTable:
     """One step fills the first input's trace; the next shows what it keeps, and what the second input's takes."""
     inputs = np.array([[0.0, 0], [1, 0], [0, 1]])
     outputs = np.array([[-1], [0], [0]]) + np.outer([0, 0, 1], TABULATED_CHANGES)
-    traces = run_rule(rule, inputs, outputs, dt=dt * second, method="default")
+    traces = run_rule(rule, inputs, outputs, dt=dt * second, method=None)
     with np.errstate(all="ignore"):
-        return StepTable(traces[2, :, 0] / traces[1, :, 0], traces[2, :, 1])
+        keep = traces[2, :, 0] / traces[1, :, 0]
+    # The last value of a running sum, over the number of steps, is the mean of what it takes in.
+    return StepTable(np.zeros_like(keep) if is_running_sum(rule) else keep, traces[2, :, 1])
 
 
 def _reproduces(table: StepTable, stepped: Tracer) -> bool:
@@ -47,7 +56,7 @@ def _reproduces(table: StepTable, stepped: Tracer) -> bool:
     rng = np.random.default_rng(0)
     inputs = rng.standard_normal((40, 8)) * np.geomspace(0.01, 100, 8)
     changes = rng.standard_normal((40, 12)) * np.geomspace(0.003, 3, 12) * (rng.random((40, 12)) < 0.8)
-    expected = stepped(inputs, np.cumsum(np.vstack([np.zeros(12), changes]), axis=0), np.zeros(1, int))[0]
+    expected = stepped.shifted(inputs, changes, np.zeros(1, int))[0]
     weights = table.weights(changes) / len(inputs)
     return bool((np.abs(inputs.T @ weights - expected) <= 1e-3 * (np.abs(inputs).T @ np.abs(weights))).all())
 
@@ -57,9 +66,21 @@ class _Stepped:
     rule: Rule
     dt: float
 
-    def __call__(self, inputs: np.ndarray, outputs: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        means = mean_traces(self.rule, _Rolled(inputs, offsets), outputs, dt=self.dt * second, method="default")
-        return means.T.reshape(len(offsets), inputs.shape[1], -1) * (len(outputs) / len(inputs))
+    def shifted(self, inputs: np.ndarray, changes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        return self._means(_Rolled(inputs, offsets), changes).T.reshape(len(offsets), inputs.shape[1], -1)
+
+    def in_parts(self, inputs: np.ndarray, changes: np.ndarray, parts: int) -> np.ndarray:
+        steps, size = inputs.shape
+        rows = np.arange(steps // parts)[:, None] + np.arange(parts) * steps // parts
+        part, source, target = np.indices((parts, size, size)).reshape(3, -1)
+        pairs = np.column_stack([part * size + source, part * size + target])
+        inputs, changes = (values[rows].reshape(len(rows), -1) for values in (inputs, changes))
+        return self._means(_Rolled(inputs, np.zeros(1, int)), changes, pairs).reshape(parts, size, size)
+
+    def _means(self, inputs: "_Rolled", changes: np.ndarray, pairs: np.ndarray | None = None) -> np.ndarray:
+        outputs = centred(np.cumsum(np.vstack([np.zeros(changes.shape[1]), changes]), axis=0))
+        summary = summarise_rule(self.rule, inputs, outputs, pairs=pairs, dt=self.dt * second, method=None)
+        return (summary.last if is_running_sum(self.rule) else summary.mean * len(outputs)) / len(changes)
 
 
 @dataclass(frozen=True)
