@@ -130,7 +130,7 @@ class Stage(Scheduled):
                 "constant, or the synapses a delay of at least one step. If the connections form no loop, make each "
                 "layer a group or a subgroup with a Synapses of its own."
             )
-        self._compiled = []  # frees the names, which are part of the key of Brian2's cache of compiled code
+        self._compiled, self.codeobj = [], None  # frees the names, which are in the key of Brian2's cache of code
         for number, block in enumerate(self.blocks()):
             code_object = create_runner_codeobj(
                 block.group,
@@ -146,6 +146,7 @@ class Stage(Scheduled):
                 codeobj_class=self.codeobj_class,
             )
             self._compiled.append(code_object)
+        self.codeobj = self._compiled[-1] if self._compiled else None
         self.code_objects[:] = [weakref.proxy(code_object) for code_object in self._compiled]
 
 

@@ -125,7 +125,9 @@ class Synapses(CopiesResults, b2.Synapses):
         """The continuous equations share the delay of the pathway 'pre', if there is one."""
         if seconds is not None:
             self.variables.add_array("delay", 1, b2.second.dim, seconds, np.float64, constant=True, scalar=True)
-        elif "delay" not in self.variables and self._inputs.lines:
+        elif "pre" in self._synaptic_updaters:
+            self.variables.add_reference("delay", self.pre)  # Brian2 2.9 lacks it
+        elif self._inputs.lines:
             add_array(self.variables, "delay", End(self.variables), "", dimensions=b2.second.dim, dtype=np.float64)
         for line in self._inputs.lines:
             line.maybe_set = self.variables["delay"].scalar

@@ -50,7 +50,7 @@ def results(build, device):
     """The second run also shows that the state carries over."""
     with isolated(device):
         if device == "cpp_standalone":
-            b2.device.build_on_run = False
+            b2.get_device().build_on_run = False
         objects = build()
         monitors = [ct.StateMonitor(group, names, record=[0, 1, 3]) for group, names in objects.items() if names]
         network = b2.Network(*objects, monitors)

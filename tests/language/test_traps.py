@@ -31,7 +31,7 @@ def test_names_change_nothing():
     assert np.array_equal(*traces)
 
 
-@pytest.mark.parametrize("names", list(itertools.permutations("abc"))[::2] + [("c", "b", "a")])
+@pytest.mark.parametrize("names", list(itertools.permutations("abc")))
 def test_static_layers_have_no_lag(names):
     groups = [played([0, 1, 0, 3]), *(static("2*I", name=f"layer_{name}") for name in names)]
     made = {name: connected(groups[k], groups[k + 1], SUM, name=name) for k, name in sorted(enumerate(names))[::-1]}
