@@ -8,6 +8,9 @@ import brian2 as b2
 from brian2.core.namespace import get_local_namespace
 from brian2.devices.device import RuntimeDevice, all_devices, runtime_device
 
+from ct_brian.engine import internals
+from ct_brian.engine.front import functions
+from ct_brian.engine.front.code import Recipe
 from ct_brian.engine.noise import Noise
 from ct_brian.errors import InputError
 
@@ -21,7 +24,7 @@ class FallbackError(InputError):
 class EngineDevice(RuntimeDevice):
     """Runs a network's time loop as compiled code, on Brian2's own arrays.
 
-    After a run, `compiled` names the objects that were compiled, and `fallbacks` gives the reason for each that was not.
+    After a run, `compiled` names the compiled objects, and `fallbacks` gives the reason for each of the others.
     """
 
     def __init__(self) -> None:
@@ -50,15 +53,15 @@ class EngineDevice(RuntimeDevice):
         return super().code_object_class(codeobj_class or b2.NumpyCodeObject, fallback_pref)
 
     def code_object(self, owner: Any, name: str, abstract_code: Any, variables: Any, *args: Any, **options: Any) -> Any:
-        """A function that its author wrote in Cython is run in Cython, wherever Brian2 itself would do that."""
-        from ct_brian.engine import internals
-        from ct_brian.engine.front.functions import is_users
-
-        functions = [value for value in variables.values() if isinstance(value, b2.Function) and is_users(value)]
-        if options.get("codeobj_class") is b2.NumpyCodeObject and any("cython" in f.implementations for f in functions):
+        own = [value for value in variables.values() if isinstance(value, b2.Function) and functions.is_users(value)]
+        if options.get("codeobj_class") is b2.NumpyCodeObject and any("cython" in f.implementations for f in own):
+            # A function with a Cython body may have a dummy in Python, so it runs wherever Brian2 would run it.
             stock = options["codeobj_class"] = super().code_object_class()
-            options["compiler_kwds"] = internals.compiler_options(functions, stock)
-        return super().code_object(owner, name, abstract_code, variables, *args, **options)
+            options["compiler_kwds"] = internals.compiler_options(own, stock)
+        made = super().code_object(owner, name, abstract_code, variables, *args, **options)
+        unconditional = options.get("override_conditional_write") or ()
+        made.recipe = Recipe(abstract_code.get(None, ""), options.get("template_kwds") or {}, unconditional)
+        return made
 
     @b2.check_units(duration=b2.second, report_period=b2.second)
     def network_run(
@@ -71,8 +74,7 @@ class EngineDevice(RuntimeDevice):
         profile: bool | None = None,
         level: int = 0,
     ) -> None:
-        from ct_brian.engine import internals
-        from ct_brian.engine.run import run
+        from ct_brian.engine.run import run  # loads Numba, which takes a while
 
         if namespace is None:
             namespace = get_local_namespace(level=level + 3)

@@ -174,7 +174,7 @@ def loop_kernel(loop: Loop) -> Kernel:
 
 
 def _open_row(writer: _Writer, loop: Loop, rows: Rows) -> str:
-    """Start the loop over rows. A part has the targets from `low` to `high`; the result is the bounds of their lanes."""
+    """Start the loop over rows, and give the bounds of the lanes whose targets are from `low` to `high`."""
     if loop.chosen:
         writer.line(f"for entry in range({writer.array(loop.chosen)}[0]):")
         writer.line(f"row = {writer.array(loop.chosen)}[entry + 1]")

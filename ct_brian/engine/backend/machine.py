@@ -74,11 +74,9 @@ def _part_bounds(loop: Loop, threads: int) -> list[int]:
     """Cuts that give each thread its own elements, or its own targets, so that no sum is shared."""
     work = loop.size * (ir.cost(loop.nodes) + len(loop.stores))
     sums_stay_apart = all(loop.rows and store.index is POST for store in loop.stores if store.add)
-    parts = (
-        max(1, min(threads, work // _WORK_FOR_A_THREAD))
-        if loop.independent and sums_stay_apart and not loop.once
-        else 1
-    )
+    reads_only_its_own = all(len(loop.indices[buffer]) == 1 for buffer in loop.writes)
+    divisible = loop.independent and sums_stay_apart and reads_only_its_own and not loop.once
+    parts = max(1, min(threads, work // _WORK_FOR_A_THREAD)) if divisible else 1
     lanes = loop.wiring.targets if loop.rows and loop.wiring else range(loop.start, loop.start + loop.size)
     cuts = [lanes.start + len(lanes) * part // parts // 8 * 8 for part in range(parts)]
     if loop.rows and loop.wiring and parts > 1:

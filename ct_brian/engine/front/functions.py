@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import brian2 as b2
 import numpy as np
 from brian2.core.functions import DEFAULT_FUNCTIONS
 
 from ct_brian.engine import internals, ir
+from ct_brian.engine.front.code import Code
 from ct_brian.engine.front.program import Program
 from ct_brian.engine.front.user_functions import user_function
 from ct_brian.engine.ir import INT, REAL, Buffer, Expr
@@ -28,14 +28,14 @@ class Site:
     """Where a function is called."""
 
     name: str
-    runner: Any
+    code: Code
     program: Program
     lane: Expr
 
     def draw(self, distribution: str, kind: str, *args: Expr) -> Expr:
         """A random number that depends on the key, this call, the time and the lane, and on nothing else."""
         self.program.random_sites += 1
-        time = ir.load(self.program.buffer(self.runner.clock.variables["t"]))
+        time = ir.load(self.program.buffer(self.code.clock.variables["t"]))
         number = ir.parameter("site", self.program.random_sites)
         stream = ir.opaque("stream", INT, ir.load(self.program.key), number, time)
         return ir.opaque(distribution, kind, stream, self.lane, *args)
@@ -47,7 +47,7 @@ def is_users(function: b2.Function) -> bool:
 
 def call(function: b2.Function, args: list[Expr], site: Site) -> Expr:
     if is_users(function):
-        return user_function(function, args, site.name, site.runner.group, site.program.has_callbacks)
+        return user_function(function, args, site.name, site.code.group, site.program.has_callbacks)
     if isinstance(function, b2.TimedArray):
         return _timed_array(function, site, *args)
     if isinstance(function, b2.BinomialFunction):
@@ -103,7 +103,7 @@ _OTHERS: dict[str, Callable[..., Expr]] = {
 
 def _timed_array(array: b2.TimedArray, site: Site, time: Expr, column: Expr | None = None) -> Expr:
     """Brian2 rounds the time on a grid at least 8 times finer than the group's step, then takes the row below."""
-    fine = max(int(2 ** np.ceil(np.log2(8 / site.runner.group.clock.dt_ * array.dt))), 1)
+    fine = max(int(2 ** np.ceil(np.log2(8 / site.code.group.clock.dt_ * array.dt))), 1)
     ticks = ir.node("rint", REAL, time / ir.parameter(f"{site.name} tick", array.dt / fine))
     rows = ticks * ir.parameter(f"{site.name} rows a tick", 1 / fine)
     last = ir.parameter(f"{site.name} last row", len(array.values) - 1)

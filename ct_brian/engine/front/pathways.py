@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ct_brian.engine import internals, ir
+from ct_brian.engine.front.code import Code
 from ct_brian.engine.front.program import Program
 from ct_brian.engine.front.statements import Statements
 from ct_brian.engine.ir import LANE, ZERO, Buffer
@@ -74,13 +75,14 @@ def _delay_steps(pathway: Any) -> np.ndarray:
     return steps.astype(np.int32)
 
 
-def pathway(runner: Any, program: Program) -> list[Op]:
+def pathway(code: Code, program: Program) -> list[Op]:
+    runner = code.runner
     sources = program.buffer(runner.synapse_sources).array
     delays = _delay_steps(runner)
     queue = SpikeQueue(runner, int(delays.max()))
     head = ir.load(queue.ring, HEAD)
     synapse = ir.load(queue.waiting, head * ir.load(queue.ring, CAPACITY) + LANE)
-    code = Statements(runner, program, synapse, len(sources))
+    effect = Statements(code, program, synapse, len(sources))
     program.attachments.append(queue)
 
     start, stop = runner.spikes_start, runner.spikes_stop
@@ -90,9 +92,8 @@ def pathway(runner: Any, program: Program) -> list[Op]:
         np.arange(len(sources), dtype=np.int32) if in_order else np.argsort(sources, kind="stable").astype(np.int32)
     )
     first = np.concatenate([[0], np.cumsum(np.bincount(sources, minlength=stop)[start:stop])])
-    common: dict[str, Any] = {"owner": runner.name, "clock": runner.clock}
     push = Routine(
-        **common,
+        **code.place,
         name="push_spikes",
         arguments={
             **{"space": space, "size": len(space) - 1, "start": start, "stop": stop},
@@ -105,5 +106,5 @@ def pathway(runner: Any, program: Program) -> list[Op]:
     )
     following = ir.where(ir.compare("less", head + 1, ir.load(queue.ring, SLOTS)), head + 1, 0)
     advance = (Store(queue.counts, head, ZERO), Store(queue.ring, ir.literal(HEAD), following))
-    stores = code.stores(shared=False)
-    return [push, Loop(**common, stop=ir.load(queue.counts, head), once=advance, stores=stores, independent=False)]
+    stores = effect.stores(shared=False)
+    return [push, Loop(**code.place, stop=ir.load(queue.counts, head), once=advance, stores=stores, independent=False)]

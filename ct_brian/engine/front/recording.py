@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ct_brian.engine import ir
+from ct_brian.engine.front.code import Code
 from ct_brian.engine.front.events import event_list
 from ct_brian.engine.front.program import Program
 from ct_brian.engine.front.statements import Statements
@@ -37,11 +38,10 @@ class Stage(Attachment):
     def store(self, name: str, index: Expr, value: Expr) -> Store:
         return Store(self.buffers[name], index, ir.cast(value, self.buffers[name].kind))
 
-    def loop(self, runner: Any, rows: Expr, once: tuple[Store, ...] = (), **fields: Any) -> Loop:
+    def loop(self, code: Code, rows: Expr, once: tuple[Store, ...] = (), **fields: Any) -> Loop:
         """A loop that adds so many rows."""
         return Loop(
-            owner=runner.name,
-            clock=runner.clock,
+            **code.place,
             once=(*once, Store(self._used, ZERO, self.row + rows)),
             full=ir.compare("greater", self.row + rows, ir.parameter("rows", self._rows)),
             make_room=self.give,
@@ -58,47 +58,47 @@ class Stage(Attachment):
             self._length[0], self._used.array[0] = start + used, 0
 
 
-def _time(runner: Any, program: Program) -> Expr:
-    return ir.load(program.buffer(runner.clock.variables["t"]))
+def _time(code: Code, program: Program) -> Expr:
+    return ir.load(program.buffer(code.clock.variables["t"]))
 
 
-def state_monitor(runner: Any, program: Program) -> list[Op]:
-    indices = program.buffer(runner.variables["_indices"])
-    code = Statements(runner, program, ir.load(indices, LANE), program.limit(indices))
-    names = sorted(runner.template_kwds["_recorded_variables"])
-    stage = Stage(runner, dict.fromkeys(names, len(indices)) | {"t": 1})
+def state_monitor(code: Code, program: Program) -> list[Op]:
+    indices = program.buffer(code.variables["_indices"])
+    effect = Statements(code, program, ir.load(indices, LANE), program.limit(indices))
+    names = sorted(code.recipe.options["_recorded_variables"])
+    stage = Stage(code.group, dict.fromkeys(names, len(indices)) | {"t": 1})
     program.attachments.append(stage)
     width = ir.parameter("lanes", len(indices))
     cell = stage.row * width + LANE
-    stores = tuple(stage.store(name, cell, code.temporaries[f"_to_record_{name}"]) for name in names if name != "t")
-    once = (stage.store("t", stage.row, _time(runner, program)),)
-    return [stage.loop(runner, ir.literal(1), once, stop=width, stores=stores)]
+    stores = tuple(stage.store(name, cell, effect.temporaries[f"_to_record_{name}"]) for name in names if name != "t")
+    once = (stage.store("t", stage.row, _time(code, program)),)
+    return [stage.loop(code, ir.literal(1), once, stop=width, stores=stores)]
 
 
-def _source_range(runner: Any) -> range:
-    return range(*(int(runner.variables[name].get_value()) for name in ("_source_start", "_source_stop")))
+def _source_range(code: Code) -> range:
+    return range(code.number("_source_start"), code.number("_source_stop"))
 
 
-def event_monitor(runner: Any, program: Program) -> list[Op]:
-    space = program.buffer(runner.template_kwds["eventspace_variable"])
-    neurons = _source_range(runner)
-    ops, count, neuron = event_list(runner, space, neurons)
-    code = Statements(runner, program, neuron, neurons.stop)
-    names = sorted(runner.template_kwds["record_variables"])
-    stage = Stage(runner, dict.fromkeys(names, 1), least_rows=len(space))
+def event_monitor(code: Code, program: Program) -> list[Op]:
+    space = program.buffer(code.recipe.options["eventspace_variable"])
+    neurons = _source_range(code)
+    ops, count, neuron = event_list(code, space, neurons)
+    effect = Statements(code, program, neuron, neurons.stop)
+    names = sorted(code.recipe.options["record_variables"])
+    stage = Stage(code.group, dict.fromkeys(names, 1), least_rows=len(space))
     program.attachments.append(stage)
-    stores = [stage.store(name, stage.row + LANE, code.temporaries[f"_to_record_{name}"]) for name in names]
-    tally = program.buffer(runner.variables["count"])
+    stores = [stage.store(name, stage.row + LANE, effect.temporaries[f"_to_record_{name}"]) for name in names]
+    tally = program.buffer(code.variables["count"])
     own = neuron - ir.parameter("offset", neurons.start)
     stores.append(Store(tally, own, ir.load(tally, own) + 1))
-    return [*ops, stage.loop(runner, count, stop=count, stores=tuple(stores), independent=False)]
+    return [*ops, stage.loop(code, count, stop=count, stores=tuple(stores), independent=False)]
 
 
-def rate_monitor(runner: Any, program: Program) -> list[Op]:
-    neurons = _source_range(runner)
-    ops, count, _ = event_list(runner, program.buffer(runner.variables["_spikespace"]), neurons)
-    stage = Stage(runner, {"t": 1, "rate": 1})
+def rate_monitor(code: Code, program: Program) -> list[Op]:
+    neurons = _source_range(code)
+    ops, count, _ = event_list(code, program.buffer(code.variables["_spikespace"]), neurons)
+    stage = Stage(code.group, {"t": 1, "rate": 1})
     program.attachments.append(stage)
-    rate = count / ir.parameter("dt", runner.clock.dt_) / ir.parameter("neurons", len(neurons))
-    once = (stage.store("t", stage.row, _time(runner, program)), stage.store("rate", stage.row, rate))
-    return [*ops, stage.loop(runner, ir.literal(1), once, stop=ZERO)]
+    rate = count / ir.parameter("dt", code.clock.dt_) / ir.parameter("neurons", len(neurons))
+    once = (stage.store("t", stage.row, _time(code, program)), stage.store("rate", stage.row, rate))
+    return [*ops, stage.loop(code, ir.literal(1), once, stop=ZERO)]

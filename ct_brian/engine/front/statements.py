@@ -11,6 +11,7 @@ from brian2.core.variables import ArrayVariable, Constant
 
 from ct_brian.engine import ir
 from ct_brian.engine.front import functions
+from ct_brian.engine.front.code import Code
 from ct_brian.engine.front.program import Program
 from ct_brian.engine.ir import LANE, ZERO, Buffer, Expr
 from ct_brian.engine.ops import Store, UnsupportedError
@@ -39,16 +40,16 @@ def _is_fixed(variable: Any) -> bool:
 class Statements:
     """The effect of a code object on the element `element`, which is known to be below `limit`."""
 
-    def __init__(self, runner: Any, program: Program, element: Expr, limit: float) -> None:
-        self.runner, self.program, self.element = runner, program, element
-        self.variables = runner.codeobj.variables
+    def __init__(self, code: Code, program: Program, element: Expr, limit: float) -> None:
+        self.code, self.program, self.element = code, program, element
+        self.variables = code.variables
         self.temporaries: dict[str, Expr] = {}
         self._limits: dict[Expr, float] = {ZERO: 1, element: limit}
         self._written: dict[Place, Expr] = {}
         self._shared: set[Place] = set()
 
         dtype = b2.prefs.core.default_float_dtype
-        scalar, vector = make_statements(runner.abstract_code, self.variables, dtype, optimise=True, blockname=None)
+        scalar, vector = make_statements(code.recipe.statements, self.variables, dtype, optimise=True, blockname=None)
         # Where two lanes may write one place, the lanes run one after the other, and each sees the writes before it.
         self.sequential = any(self._may_repeat(statement.var) for statement in vector)
         for statement in scalar:
@@ -91,7 +92,7 @@ class Statements:
         return buffer, index
 
     def _index_name(self, name: str) -> str:
-        return "0" if self.variables[name].scalar else self.runner.codeobj.variable_indices[name]
+        return "0" if self.variables[name].scalar else self.code.indices[name]
 
     def _index(self, name: str) -> Expr:
         """The position of a variable. Indices have the values that they had before the first statement."""
@@ -129,7 +130,7 @@ class Statements:
         if _is_fixed(variable):
             raise UnsupportedError(f"it writes to '{name}', which is read-only")
         condition = getattr(variable, "conditional_write", None)
-        if condition is not None and condition.name not in (self.runner.override_conditional_write or ()):
+        if condition is not None and condition.name not in self.code.recipe.unconditional:
             value = ir.where(self.read(condition.name), value, self.read(name))
         place = self.place(name)
         self._written.pop(place, None)  # the stores keep the order of the last writes
@@ -164,7 +165,7 @@ class Statements:
             case ast.Compare(left=left, ops=[op], comparators=[right]):
                 return ir.compare(_COMPARISONS[type(op)], self._evaluate(left, lane), self._evaluate(right, lane))
             case ast.Call(func=ast.Name(id=name), args=args):
-                site = functions.Site(name, self.runner, self.program, lane)
+                site = functions.Site(name, self.code, self.program, lane)
                 return functions.call(self.variables[name], [self._evaluate(arg, lane) for arg in args], site)
         raise UnsupportedError(f"it holds the expression '{ast.unparse(tree)}'")
 

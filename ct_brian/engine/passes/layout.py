@@ -99,7 +99,7 @@ def _sortable_buffers(schedule: Schedule, wiring: Wiring) -> list[Buffer] | None
         dict.fromkeys(buffer for loop in loops for buffer, indices in loop.indices.items() if LANE in indices)
     )
     counts_lanes = any(LANE in expr.args and expr.op != "load" for loop in loops for expr in loop.nodes)
-    owned = all(buffer.owner == wiring.pre.owner for buffer in buffers)
+    owned = all((buffer.owner, len(buffer)) == (wiring.pre.owner, len(wiring.pre)) for buffer in buffers)
     return buffers if loops and owned and not counts_lanes else None
 
 
