@@ -6,6 +6,7 @@ from ct_brian.errors import InputError, did_you_mean
 from ct_brian.protocols.base import Protocol
 
 PROTOCOLS = {
+    "rnn-xor": "ct_brian.protocols.rnn_xor.protocol:RnnXor",
     "direction": "ct_brian.protocols.connectivity.direction:Direction",
     "infer": "ct_brian.protocols.connectivity.infer:Infer",
     "motifs": "ct_brian.protocols.connectivity.motifs:Motifs",

@@ -26,8 +26,8 @@ def errors(measured: pd.DataFrame) -> Plot:
             theirs.loglog(spans, PAPER.loc[metrics, method], **_STYLES[method])
         ours.set(title="Measured", xlabel=_AXIS_LABELS[evaluation], ylabel="mean squared error")
         theirs.set(title="The paper's Table 1", xlabel=_AXIS_LABELS[evaluation], ylabel="mean squared error (no units)")
-    for axis in axes[0]:
-        axis.legend()
+    lines = {line.get_label(): line for axis in axes[0] for line in axis.lines}
+    figure.legend(handles=list(lines.values()), loc="outside lower center", ncols=len(lines))
     return Plot("errors", figure, "Prediction error: medians and quartiles over the seeds, beside the paper's figures.")
 
 

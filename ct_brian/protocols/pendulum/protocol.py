@@ -92,7 +92,11 @@ class Pendulum(Protocol):
         beside = (1000 * table).map(lambda error: f"{error:.3g}" if error < 1000 else f"{error:.0f}")
         for method in table.columns.intersection(table1.PAPER.columns):
             beside[method] += table1.PAPER[method].map(" ({})".format)
-        tables = {"Median squared error times 1000, with the paper's figure in brackets": beside.reset_index()}
+        tables = {
+            "Median squared error times 1000, with the paper's figure in brackets": beside.reset_index().rename_axis(
+                columns=None
+            )
+        }
         if not (agreement := table1.agreement(table)).empty:
             tables["Agreement with the order of the paper's Table 1"] = agreement
         return tables
@@ -100,8 +104,8 @@ class Pendulum(Protocol):
     def notes(self, results: Results) -> Iterator[str]:
         yield (
             "The paper gives neither the units of its errors nor its pendulum, optimiser or amount of training, so "
-            "only the order within a row can be compared. Each verdict compares medians over the seeds; beside it "
-            "stands the number of seeds in which the first method has the lower error."
+            "only the order within a row can be compared. An ordering holds if, in each row named, the first method "
+            "has the lower median error, and the lower error in most of the seeds."
         )
 
 

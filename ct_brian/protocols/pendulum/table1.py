@@ -57,25 +57,25 @@ def medians(errors: pd.DataFrame) -> pd.DataFrame:
 
 
 def verdicts(errors: pd.DataFrame) -> Iterator[Claim]:
-    """An ordering holds if the medians over the seeds show it in every row that it is about."""
-    table = medians(errors)
+    """An ordering holds if, in every row that it is about, the medians and most of the seeds show it."""
     for statement, method, rivals, metrics in ORDERINGS:
-        if missing := [name for name in (method, *rivals) if name not in table]:
+        if missing := [name for name in (method, *rivals) if name not in errors.index.unique("method")]:
             yield Claim(statement, f"needs {', '.join(missing)}", None)
             continue
-        measured = "; ".join(_comparison(errors[metric], method, rivals) for metric in metrics)
-        rows = table.loc[list(metrics)]
-        yield Claim(statement, measured, bool((rows[method] < rows[rivals].min(axis=1)).all()))
+        measured, holds = zip(*(_comparison(errors[metric], method, rivals) for metric in metrics), strict=True)
+        yield Claim(statement, "; ".join(measured), all(holds))
 
 
-def _comparison(errors: pd.Series, method: str, rivals: Sequence[str]) -> str:
+def _comparison(errors: pd.Series, method: str, rivals: Sequence[str]) -> tuple[str, bool]:
+    """One row's comparison with the best of the rivals, in words, and whether the method wins it."""
     by_seed = errors.unstack("method")
-    rival = by_seed[list(rivals)].median().idxmin()
+    median = by_seed.median()
+    rival = median[list(rivals)].idxmin()
     pairs = by_seed[[method, rival]].dropna()
-    return (
-        f"{errors.name}: {by_seed[method].median():.2g} against {by_seed[rival].median():.2g}"
-        f"{f' ({rival})' if len(rivals) > 1 else ''}, lower in {(pairs[method] < pairs[rival]).sum()} of {len(pairs)}"
-    )
+    wins = (pairs[method] < pairs[rival]).sum()
+    named = f" ({rival})" if len(rivals) > 1 else ""
+    words = f"{errors.name}: {median[method]:.2g} against {median[rival]:.2g}{named}, lower in {wins} of {len(pairs)}"
+    return words, bool(median[method] < median[rival] and 2 * wins > len(pairs))
 
 
 def agreement(table: pd.DataFrame) -> pd.DataFrame:
