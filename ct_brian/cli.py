@@ -59,7 +59,7 @@ def list_files() -> None:
 @app.command()
 def show(name: Annotated[str, typer.Argument(metavar="NAME", help="A name from 'ct-brian list'.")]) -> None:
     """Print the file of an experiment or a model, to copy and edit."""
-    sys.stdout.buffer.write(find(name, *FOLDERS).read_bytes())
+    typer.echo(find(name, *FOLDERS).read_bytes(), nl=False)
 
 
 @app.command()

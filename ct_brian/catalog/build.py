@@ -7,7 +7,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from brian2 import Network, StateMonitor, Synapses
+from brian2 import Network, StateMonitor, Synapses, second
 from brian2.core.base import BrianObjectException
 from brian2.core.variables import ArrayVariable
 from brian2.equations.equations import EquationError
@@ -24,6 +24,7 @@ _MISTAKES = (
     *(EquationError, DimensionMismatchError, UnsupportedEquationsException),
     *(ValueError, KeyError, SyntaxError, TypeError, NotImplementedError),
 )
+_LARGEST_STATE = 1e50
 _built_from: WeakKeyDictionary[Any, Model] = WeakKeyDictionary()
 
 
@@ -91,6 +92,8 @@ def build_synapses(
     rule = _unshadowed(rule, set(target.variables) - set(varying or {}))
     supplied = f"x = {x} : 1\n{extra}" if x else extra
     equations, constants = _assemble(rule, supplied, varying or {}, namespace or {})
+    if rule.smoothing is not None and options.get("smoothing") is None:
+        options["smoothing"] = rule.smoothing
     pathways = {"on_pre": _code(f"{rule.on_pre}\n{on_pre}"), "on_post": _code(rule.on_post)}
     with _blamed_on(rule):
         synapses = language.Synapses(
@@ -116,30 +119,35 @@ def simulate(network: Network, duration: Any) -> None:
 
 
 def check_finite(network: Network) -> None:
-    """Raises `DivergedError`, naming the variable, if a model's state or a recording is NaN or infinite."""
+    """Raises `DivergedError` if a recording or a model's state is NaN, infinite or about to be. It says where."""
     objects = sorted(network.objects, key=lambda item: (isinstance(item, Synapses), item.name))
-    for item in objects:
-        if model := _built_from.get(item):
-            for name in item.equations.diff_eq_names | set(model.variables):
-                variable = item.variables.get(name)
-                if isinstance(variable, ArrayVariable) and not (finite := np.isfinite(variable.get_value())).all():
-                    raise DivergedError(
-                        f"{model.origin}: '{name}' of {model.kind} '{model.label}' is NaN or infinite at index "
-                        f"{np.argmin(finite)} by t = {network.t}. Check its equation, or take a smaller time step."
-                    )
-    for item in objects:
-        if isinstance(item, StateMonitor):
-            _check_recording(item)
+    models = {item.name: _built_from[item] for item in objects if item in _built_from}
+    recorded = [fault for item in objects if isinstance(item, StateMonitor) for fault in _recorded_faults(item)]
+    if recorded:
+        time, _, owner, name = min(recorded)
+        raise _diverged(models[owner].origin if owner in models else owner, name, f"at t = {time * second}")
+    for item in (item for item in objects if item.name in models):
+        for name in dict.fromkeys([*models[item.name].variables, *sorted(item.equations.diff_eq_names)]):
+            variable = item.variables.get(name)
+            if isinstance(variable, ArrayVariable) and (wild := _is_wild(variable.get_value())).any():
+                raise _diverged(models[item.name].origin, name, f"at index {np.argmax(wild)} by t = {network.t}")
 
 
-def _check_recording(monitor: StateMonitor) -> None:
+def _is_wild(values: np.ndarray) -> np.ndarray:
+    return ~(np.abs(values) < np.float64(_LARGEST_STATE))
+
+
+def _recorded_faults(monitor: StateMonitor) -> Iterator[tuple[float, bool, str, str]]:
+    """When each recorded variable first went wild. Sorted, a neuron comes before the synapses that it spoils."""
     for name in monitor.record_variables:
-        finite = np.isfinite(monitor.variables[name].get_value())
-        if not finite.all():
-            step = int(np.argmin(finite.all(axis=1)))
-            model = _built_from.get(monitor.source)
-            owner = model.origin if model else monitor.source.name
-            raise DivergedError(f"{owner}: '{name}' turned NaN or infinite at t = {monitor.t[step]}.")
+        if (wild := _is_wild(monitor.variables[name].get_value()).any(axis=1)).any():
+            yield monitor.t_[int(np.argmax(wild))], isinstance(monitor.source, Synapses), monitor.source.name, name
+
+
+def _diverged(owner: str, name: str, where: str) -> DivergedError:
+    return DivergedError(
+        f"{owner}: '{name}' turned NaN or infinite {where}. Check its equation, or take a smaller time step."
+    )
 
 
 def _assemble(
@@ -152,7 +160,7 @@ def _assemble(
     for name in sorted(set(model.takes) - theirs):
         raise ModelError(f"{model.origin}: the rule '{model.label}' needs '{name}', which this experiment lacks.")
     own = {line.number: line.text for line in model.lines}
-    lines = [own.get(number, "") for number in range(1, max(own) + 1)]
+    lines = [own.get(number, "#") for number in range(1, max(own) + 1)]
     declared = [f"{name} : {unit_text(model.parameters[name])} (constant)" for name in varying]
     constants = {name: value for name, value in model.parameters.items() if name not in varying}
     return "\n".join([*lines, supplied, *declared]), {**constants, **namespace}
@@ -206,5 +214,15 @@ def _blamed_on(model: Model) -> Iterator[None]:
     try:
         yield
     except _MISTAKES as error:
-        message = error.args[0] if isinstance(error, KeyError) else error
-        raise ModelError(f"{model.origin}: {' '.join(str(message).split())}") from error
+        raise ModelError(_in_terms_of_files(model, error.args[0] if isinstance(error, KeyError) else error)) from error
+
+
+def _in_terms_of_files(model: Model, cause: object) -> str:
+    """A message about Brian2 objects, with their models' files and labels in place of their automatic names."""
+    message = " ".join(str(cause).split())
+    labels = {group.name: built.label for group, built in _built_from.items()}
+    message, named = re.subn(r"^(Synapses|NeuronGroup) '\w+'(?=[,:] )", "", message)
+    message = re.sub(r"'(\w+)'", lambda found: f"'{labels.get(found[1], found[1])}'", message)
+    if "smoothing=" in message:
+        message += ' It is a key of a rule\'s file, smoothing = "2 ms", or else --set rule.smoothing=2ms.'
+    return f"{model.origin}{'' if named else ': '}{message}"

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from importlib import import_module
 from tempfile import TemporaryDirectory
 
 import brian2
@@ -17,6 +16,12 @@ ENGINE = "ct_brian"
 DEVICES = (ENGINE, "strict", "numpy", "cython", "cpp_standalone")
 """`strict` is the engine, with an error wherever it would fall back to Brian2."""
 
+# Advice meant for the author of a script, and a warning of NaN, which is an error here.
+_CHATTY_LOGGERS = (
+    "brian2.stateupdaters.base.method_choice",
+    "brian2.synapses.synapses.clock_driven",
+    "brian2.groups.group.invalid_values",
+)
 _enclosing: ContextVar[tuple[str, int | None]] = ContextVar("device", default=(ENGINE, None))
 
 
@@ -57,9 +62,9 @@ def isolated(name: str, *, seed: int | None = None, threads: int | None = None) 
         if "logging.warn_for_unused_objects" in brian2.prefs:  # costs a full garbage collection at each run()
             brian2.prefs.logging.warn_for_unused_objects = False
         brian2.prefs.codegen.target = "cython" if name == "cython" else "numpy"
-        method_choice = logging.getLogger("brian2.stateupdaters.base.method_choice")
-        undo.callback(method_choice.setLevel, method_choice.level)
-        method_choice.setLevel(logging.WARNING)
+        for logger in map(logging.getLogger, _CHATTY_LOGGERS):
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
         _activate(name, threads, undo)
         device = get_device()
         undo.callback(setattr, device, "defaultclock", device.defaultclock)
@@ -72,7 +77,6 @@ def isolated(name: str, *, seed: int | None = None, threads: int | None = None) 
 
 def _activate(name: str, threads: int | None, undo: ExitStack) -> None:
     if name in (ENGINE, "strict"):
-        import_module("ct_brian.engine")
         brian2.set_device(ENGINE, strict=name == "strict", threads=threads)
         undo.callback(reset_device)
         undo.callback(get_device().set_random_state, get_device().get_random_state())

@@ -130,6 +130,8 @@ def _check_node(node: ast.AST, depth: int) -> None:
             raise InputError(f"'{ast.unparse(node)}' lacks an operator before the bracket, such as '*'.")
         case ast.Name(id=name) if name.startswith("_"):
             raise InputError(f"'{name}' starts with an underscore, which Brian2 keeps for itself.")
+        case ast.BinOp(op=ast.Div() | ast.FloorDiv() | ast.Mod(), right=ast.Constant(value=0)):
+            raise InputError(f"'{ast.unparse(node)}' divides by zero.")
         case ast.BinOp(op=ast.Pow()):
             _check_power(node)
         case _ if not isinstance(node, _ARITHMETIC) or not isinstance(getattr(node, "value", 0), int | float):

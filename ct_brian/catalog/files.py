@@ -32,6 +32,9 @@ def find(name_or_path: str | Path, *kinds: Kind, folder: Path = Path()) -> Path:
         return path
     if path.suffix == ".toml" or len(Path(name).parts) > 1:
         raise InputError(f"{path}: no such file.")
+    for other in FOLDERS.keys() - set(kinds):
+        if name in shipped(other):
+            raise InputError(f"'{name}' is one of the {other}s, not of the {kinds[0]}s.")
     nearest = did_you_mean(name, [*known, *(file.name for file in folder.glob("*.toml"))])
     raise InputError(f"No {' or '.join(kinds)} is named '{name}'.{nearest} 'ct-brian list' shows those that ship.")
 

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from ct_brian.catalog.expressions import NAME, Line, names_in, parse_equations, parse_statements
 from ct_brian.catalog.files import Kind, find, read_toml
-from ct_brian.catalog.quantities import Value, like, to_quantity
+from ct_brian.catalog.quantities import Delay, Value, like, to_quantity
 from ct_brian.catalog.schema import Schema, at
 from ct_brian.errors import InputError, did_you_mean
 
@@ -213,6 +213,8 @@ class Rule(Model):
     on_post: str = ""
     inputs: list[Annotated[str, Field(pattern=f"^{NAME}$")]] = Field(default_factory=list)
     """Dimensionless signals other than `x` that the protocol must supply."""
+    smoothing: Delay | None = None
+    """The time constant of a low-pass before each derivative, which a noisy neuron needs."""
 
     @property
     def spiking(self) -> bool:
@@ -237,7 +239,8 @@ class Rule(Model):
 
 def parse_model(content: Mapping[str, Any], origin: str, label: str, kind: Kind | None = None) -> Neuron | Rule:
     """The model that a file's tables describe. Without `kind`, it is a rule if it has a rule's keys."""
-    looks_like = "rule" if content.keys() & {"readout", "on_pre", "on_post", "inputs"} else "neuron"
+    rule_keys = Rule.model_fields.keys() - Neuron.model_fields.keys()
+    looks_like = "rule" if any(did_you_mean(key, ["readout"]) or key in rule_keys for key in content) else "neuron"
     if "protocol" in content:
         raise InputError(f"{origin}: this is an experiment, not a {kind or 'model'}.")
     if kind == "neuron" and looks_like == "rule":

@@ -16,7 +16,14 @@ from pydantic import AfterValidator, PlainSerializer, PlainValidator
 from ct_brian.catalog.expressions import parse_expression
 from ct_brian.errors import InputError, did_you_mean
 
-_UNITS = {**DEFAULT_UNITS, "s": second, "V": DEFAULT_UNITS["volt"], "A": DEFAULT_UNITS["amp"]}
+_UNITS = {
+    **DEFAULT_UNITS,
+    "s": second,
+    "sec": second,
+    "msec": ms,
+    "V": DEFAULT_UNITS["volt"],
+    "A": DEFAULT_UNITS["amp"],
+}
 _OPERATORS: dict[type, Any] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,

@@ -92,7 +92,9 @@ class Batch:
     def conclude(self, first: Sequence[str] = ()) -> pd.DataFrame:
         """The finished tasks' rows, in the order of the tasks; saved, with the failures. Raises if there are none."""
         table = long_table(((self.axes[index], self.records[index]) for index in sorted(self.records)), first)
-        if self.folder:
+        if self.folder and not self.records and not self.is_sweep:
+            self.folder.abandon()
+        elif self.folder:
             (self.folder.path / "failures.csv").unlink(missing_ok=True)
             if self.failures:
                 self.folder.write("failures.csv", partial(write_csv, self.failure_table()))

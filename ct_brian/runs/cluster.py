@@ -9,6 +9,7 @@ from uuid import uuid4
 
 import cloudpickle
 from distributed import Client, KilledWorker, as_completed
+from distributed.comm import get_address_host
 
 from ct_brian.errors import InputError
 from ct_brian.runs.job import Job, failure_of
@@ -16,7 +17,7 @@ from ct_brian.runs.local import Finished
 from ct_brian.runs.record import Failure, Record
 from ct_brian.runs.worker import run_pickled
 
-CONNECT_SECONDS = 5
+CONNECT_SECONDS = 3
 _IN_FLIGHT = 2000
 _IN_FLIGHT_BYTES = 2**28
 
@@ -24,6 +25,7 @@ _IN_FLIGHT_BYTES = 2**28
 def connect(address: str) -> Any:
     """A client of the scheduler at this address."""
     try:
+        get_address_host(address)  # a client that fails on the address itself takes ten seconds to close
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(

@@ -49,7 +49,7 @@ class Configuration:
         name, models, is_setting = self._target(key)
         if is_setting:
             return getattr(self.settings(models[0].label if models else None), name)
-        return models[0].parameters[name]
+        return _adjustable(models[0])[name]
 
     def overlap(self, key: str, other: str) -> bool:
         """Whether a change to `key` replaces all that a change to `other` makes."""
@@ -60,7 +60,7 @@ class Configuration:
     def _with(self, key: str, value: Any, folder: Path) -> "Configuration":
         name, models, is_setting = self._target(key)
         if not is_setting:
-            changed = {id(model): model.with_parameters({name: value}) for model in models}
+            changed = {id(model): _adjusted(model, name, value) for model in models}
             rules: list[Any] = [changed.get(id(rule), rule) for rule in self.rules]
             neurons: list[Any] = [changed.get(id(neuron), neuron) for neuron in self.neurons]
             return replace(self, rules=rules, neurons=neurons)
@@ -82,7 +82,7 @@ class Configuration:
         if is_setting and not owner:
             return name, [], True
         picked = [model for model in [*self.rules, *self.neurons] if owner in ("", model.label, model.kind)]
-        having = [model for model in picked if name in model.parameters]
+        having = [model for model in picked if name in (model.parameters if is_setting else _adjustable(model))]
         if len(having) > 1 and not owner:
             choices = " or ".join(f"'{model.label}.{name}'" for model in having)
             raise InputError(f"several models have a parameter '{name}'. Write {choices}.")
@@ -103,6 +103,17 @@ class Configuration:
         yield from self.protocol.Settings.model_fields
         for model in [*self.neurons, *self.rules]:
             yield from (f"{model.label}.{name}" for name in model.parameters)
+
+
+def _adjustable(model: Model) -> dict[str, Any]:
+    """A model's parameters and, for a rule, its smoothing."""
+    return ({"smoothing": model.smoothing} if isinstance(model, Rule) else {}) | model.parameters
+
+
+def _adjusted(model: Model, name: str, value: Any) -> Model:
+    if name in model.parameters:
+        return model.with_parameters({name: value})
+    return Rule.parse({**dict(model), name: value}, model.label)
 
 
 def _holds_path(annotation: Any) -> bool:

@@ -110,7 +110,7 @@ class Folder:
         if not self.path.is_dir():
             return "is a file"
         if not manifest.is_file():
-            others = sorted({entry.name for entry in self.path.iterdir()} - {_LOCK, _PARTIAL})
+            others = sorted(entry.name for entry in self.path.iterdir() if not entry.name.startswith("."))
             return f"holds files that are not from this run, such as '{others[0]}'" if others else None
         try:
             there = _comparable(manifest.read_text(encoding="utf-8"))

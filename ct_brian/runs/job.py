@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from brian2.core.base import BrianObjectException
+from brian2.core.base import BrianObject, BrianObjectException
 from brian2.core.magic import magic_network
 from brian2.core.tracking import InstanceFollower, InstanceTrackerSet
 
@@ -55,6 +55,11 @@ def _empty_scope() -> Iterator[None]:
     InstanceFollower.instance_sets = defaultdict(InstanceTrackerSet)
     try:
         yield
+    except BaseException:
+        for reference in list(BrianObject.__instances__()):
+            if (unused := reference()) is not None:
+                unused._network = "abandoned"  # or Brian2 warns, after the error, that it never ran
+        raise
     finally:
         InstanceFollower.instance_sets = instances
         vars(magic_network).update(magic)

@@ -9,6 +9,7 @@ from ct_brian.errors import InputError
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
 MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none", "-"})
+REMARKS = ("#", "```")
 MINUS = "\N{MINUS SIGN}"
 
 _NUMBER = re.compile(rf"[-+{MINUS}]?(?:(?:\d[\d.,]*|[.,]\d+)(?:e[-+{MINUS}]?\d+)?|inf)", re.IGNORECASE)
@@ -69,7 +70,7 @@ def find_layout(lines: Sequence[str], expected: Collection[str]) -> Layout:
 
 def is_comment(first_cell: str) -> bool:
     """Whether a row that starts so is a remark, and not a spreadsheet's error value such as #N/A or #DIV/0!."""
-    return first_cell.startswith("#") and not re.fullmatch(r"#[A-Z/0]+[!?]?|#\d+", first_cell)
+    return first_cell.startswith(REMARKS) and not re.fullmatch(r"#[A-Z/0]+[!?]?|#\d+", first_cell)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -97,9 +98,9 @@ def _with_units(header: _Row, below: Sequence[_Row]) -> tuple[list[str], _Row]:
     """The names, joined with their units if the next row holds those, and the first row of data."""
     names = _names(header)
     if len(below) > 1 and _is_units(below[0]):
-        units = [*below[0].cells, *[""] * len(names)]
+        units = [f"({cell.strip('()[]-')})" for cell in [*below[0].cells, *[""] * len(names)]]
         pairs = zip(names, units, strict=False)
-        return [f"{name} ({unit.strip('()[]')})" if unit.strip("-") else name for name, unit in pairs], below[1]
+        return [name if unit == "()" or name.endswith(unit) else f"{name} {unit}" for name, unit in pairs], below[1]
     if not below:
         raise InputError(f"line {header.index + 1}: there are no rows of data below the header.")
     return names, below[0]

@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 
 from ct_brian.errors import InputError, did_you_mean
-from ct_brian.tables.layout import MINUS, MISSING, Layout, find_layout, is_comment, simplified
+from ct_brian.tables.layout import MINUS, MISSING, REMARKS, Layout, find_layout, is_comment, simplified
 
 MAX_TABLE_BYTES = 4 * 2**30
 _OPENING_LINES = 200
-_EXACT_BELOW_BYTES = 2**24  # pandas' exact parser takes thrice the time of its usual one, which may miss the last bit
 
 
 @dataclass(frozen=True)
@@ -114,12 +113,11 @@ def read_table(path: str | Path, expected: Collection[str] = ()) -> Table:
     """
     path = Path(path)
     try:
-        size = path.stat().st_size
-        if size > MAX_TABLE_BYTES:
+        if path.stat().st_size > MAX_TABLE_BYTES:
             raise InputError(f"larger than the limit of {MAX_TABLE_BYTES // 2**30} GiB for a text table.")
         with path.open(encoding="utf-8-sig") as file:
             layout = find_layout([line.rstrip("\n") for line in islice(file, _OPENING_LINES)], expected)
-        cells = _parse(path, layout, float_precision="round_trip" if size < _EXACT_BELOW_BYTES else None)
+        cells = _parse(path, layout)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -162,13 +160,12 @@ def _floats(text: pd.Series) -> pd.Series:
 def _without_empty_rows(cells: pd.DataFrame) -> pd.DataFrame:
     unwanted = cells.isna().all(axis=1)
     if cells[0].dtype.kind not in "iufb":
-        marked = cells[0].str.startswith("#", na=False)
+        marked = cells[0].str.startswith(REMARKS, na=False)
         unwanted |= cells[0].isin([cell for cell in cells[0][marked] if is_comment(cell)])
     return cells[~unwanted] if unwanted.any() else cells
 
 
 def _is_filler(column: pd.Series, layout: Layout) -> bool:
     """Whether a column without a name is empty, or holds the row numbers that pandas and R put first."""
-    if layout.header is not None and column.name == 0 and column.dtype.kind in "if":
-        return bool(column.iloc[0] in (0, 1) and (np.diff(column) == 1).all())
-    return bool(column.isna().all())
+    may_count = layout.header is not None and column.name == 0 and column.dtype.kind in "if"
+    return bool(column.isna().all() or (may_count and column.iloc[0] in (0, 1) and (np.diff(column) == 1).all()))

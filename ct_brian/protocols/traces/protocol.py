@@ -147,6 +147,11 @@ class Traces(Protocol):
         return {"Each trace at the end of each replay": final.rename_axis(columns=None).reset_index()}
 
     def notes(self, results: Results) -> Iterator[str]:
+        if len(self.warps) > 1:
+            yield (
+                "The warps change the speed of the signal, not of the neuron. A neuron with a time constant answers "
+                "a warped drive with an output that is warped only roughly, and that moves a causality trace too."
+            )
         for neuron in self.neurons:
             variation = results.values("output_variation", neuron=neuron, warp="none")
             if variation.size and variation.max() < 0.01:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ct_brian.analysis.reading.choice import is_time, unit_in
 from ct_brian.errors import InputError
 from ct_brian.tables import Table, read_table
-from ct_brian.tables.times import find_time
 
 MARKS = {"T1": 0.1, "T2": 0.3, "T3": 0.6, "T4": 0.72, "T5": 1.0}
 """The moments of the demonstration, in seconds, named as in Shibata's Fig. 3."""
@@ -62,7 +62,8 @@ def read_signal(path: Path, column: str | None, time_unit: float | None, weight:
     table = read_table(path)
     if len(table) < 2:
         raise InputError(f"{path}: a signal needs at least two rows.")
-    time, unit = find_time(table) or (None, None)
+    time = next((position for position, name in enumerate(table.names) if is_time(name)), None)
+    unit = None if time is None else unit_in(table.names[time])
     if time is None and not table.has_header and len(table.names) > 1:
         time = 0
     drive = table.find("drive")

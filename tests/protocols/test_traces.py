@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from scipy.integrate import solve_ivp
+from scipy.special import expit
+
+import ct_brian as ct
+from ct_brian.errors import InputError
+from ct_brian.protocols.traces.signals import read_signal
+
+
+def values(result, metric, rule):
+    return result.table.query("metric == @metric and rule == @rule")["value"].to_numpy()
+
+
+def test_the_papers_figure_runs_compiled_and_its_claims_hold():
+    result = ct.run_experiment("traces", device="strict", jobs=1)
+    assert [claim.holds for claim in result.claims] == [True] * 5
+    assert list(result.figures) == ["traces", "warps"]
+    swing = expit(4) - expit(-4)
+    assert values(result, "trace", "causality")[59] == pytest.approx(-np.expm1(-swing), abs=1e-3)
+
+
+def test_with_a_static_neuron_warps_leave_the_causality_trace_and_a_verdict_can_fail():
+    impostor = ct.load_model("causality").model_copy(update={"label": "eligibility-impostor"})
+    coarse, result = (
+        ct.run_experiment("traces", rules=["causality", impostor], neurons="static", dt=dt, jobs=1)
+        for dt in ("0.2 ms", "0.02 ms")
+    )
+    moved = [values(run, "warp_distance", "causality").max() for run in (coarse, result)]
+    assert moved[1] == pytest.approx(moved[0] / 10, rel=0.1)  # all that is left is the error of the step
+    assert [claim.holds for claim in result.claims] == [True, False, True, False]
+
+
+def test_a_users_signal_matches_an_independent_integration(tmp_path):
+    times = np.arange(0, 201, 2.0)
+    signal = 3 * np.sin(times / 15)
+    (tmp_path / "lfp.csv").write_text(
+        "Time (ms);LFP\n" + "".join(f"{t};{x}\n" for t, x in zip(times, signal, strict=True))
+    )
+    settings = {"input": tmp_path / "lfp.csv", "dt": "0.02 ms", "stretches": [], "uneven": False}
+    result = ct.run_experiment("traces", rules="causality", **settings)
+
+    def slopes(t, state):
+        u, c = state
+        x = np.interp(t, times, signal)
+        return (x - u) / 20, abs(expit(u) * expit(-u) * (x - u) / 20) * (x - c)
+
+    expected = solve_ivp(slopes, (0, 200), [0, 0], t_eval=times, rtol=1e-8, atol=1e-10, max_step=1).y[1]
+    np.testing.assert_allclose(values(result, "trace", "causality"), expected, atol=3e-3)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "drive"),
+    [
+        ("t,lfp\n0,1\n0.001,2\n0.002,4\n", {}, [1, 2, 4]),
+        ("0,1\n0.001,2\n0.002,4\n", {}, [1, 2, 4]),
+        ("1\n2\n4\n", {}, [1, 2, 4]),
+        ("lfp,time_ms,remark\n1,0,ok\n2,1,ok\n4,2,ok\n", {}, [1, 2, 4]),
+        ("time,a,b\n0,9,1\n1,9,2\n2,9,4\n", {"column": "b", "time_unit": 1e-3}, [1, 2, 4]),
+        ("time (s),Input,Drive\n0,1,7\n0.001,2,8\n0.002,4,9\n", {}, [7, 8, 9]),
+    ],
+)
+def test_the_layouts_of_a_signal(tmp_path, text, options, drive):
+    (tmp_path / "signal.csv").write_text(text)
+    signal = read_signal(tmp_path / "signal.csv", **{"column": None, "time_unit": None, "weight": 1, **options})
+    assert (signal.times.tolist(), signal.input.tolist()) == ([0, 0.001, 0.002], [1, 2, 4])
+    assert signal.drive.tolist() == drive
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("t,a,b\n0,1,2\n1,2,3\n", "which of t, a, b is the input"),
+        ("t,a\n0,1\n2,2\n1,3\n", "line 4: the time 1 does not come after 2"),
+        ("t,a\n0,1\n", "at least two rows"),
+        ("t,a\n0,1\n1e6,2\n", "set time_unit=1ms"),
+    ],
+)
+def test_a_faulty_signal_is_refused(tmp_path, text, message):
+    (tmp_path / "signal.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        ct.run_experiment("traces", input=tmp_path / "signal.csv")

@@ -1,0 +1,116 @@
+"""One noisy sweep of a user's own files gives the same bytes wherever it runs, and whatever befalls it."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+
+import pytest
+from distributed import Client
+
+import ct_brian as ct
+from ct_brian.errors import InputError
+
+NEURON = '''
+equations = """
+du/dt = (I + z - u)/tau : 1
+dz/dt = -z/tau + xi/sqrt(tau) : 1
+o = 1/(1 + exp(-u)) : 1
+"""
+parameters.tau = "20 ms"
+'''
+EXPERIMENT = """
+protocol = "traces"
+seeds = 3
+neurons = ["noisy.toml"]
+rules = ["causality"]
+settings = { input = "signal.csv", stretches = [], uneven = false, samples = 2 }
+sweep = { noisy.tau = ["5 ms", "10 ms", "20 ms"] }
+"""
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """A folder with the experiment, and its results from one job in `one`."""
+    home = tmp_path_factory.mktemp("sweep")
+    for name, text in {"noisy.toml": NEURON, "sweep.toml": EXPERIMENT, "signal.csv": "t_ms,x\n0,0\n50,2\n"}.items():
+        (home / name).write_text(text)
+    result = ct.run_experiment(home / "sweep.toml", jobs=1, out=home / "one")
+    assert result.table.query("metric == 'final'")["value"].nunique() == 9
+    return home
+
+
+def same_as_one_job(home, name):
+    return (home / name / "results.csv").read_bytes() == (home / "one" / "results.csv").read_bytes()
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+@contextmanager
+def started(*arguments, cwd):
+    process = subprocess.Popen([sys.executable, *arguments], cwd=cwd, start_new_session=True)
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.long)])
+def test_two_jobs_finish_what_a_killed_run_left(home, blow):
+    out = home / blow.name
+    command = "-c", "from ct_brian.cli import main; main()", "run", "one/experiment.toml", "--jobs", "1", "--out", out
+    with started(*command, cwd=home) as process:
+        wait_for(lambda: any(out.glob("tasks/*")))
+        os.killpg(process.pid, blow)
+        assert process.wait() == {signal.SIGKILL: -9, signal.SIGINT: 130}[blow]
+    saved = {path: path.stat().st_mtime_ns for path in out.glob("tasks/*")}
+    assert len(saved) < 9
+    assert ct.run_experiment(home / "one", jobs=2, out=out).resumed == len(saved)
+    assert same_as_one_job(home, blow.name)
+    assert saved == {path: path.stat().st_mtime_ns for path in saved}
+
+
+def test_dask_gives_the_same_though_a_worker_is_killed(home, tmp_path):
+    dask = "-m", "dask"
+    local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+    with ExitStack() as stack:
+        file = tmp_path / "scheduler.json"
+        stack.enter_context(started(*dask, "scheduler", *local, "--port", "0", "--scheduler-file", file, cwd=tmp_path))
+        wait_for(lambda: file.exists() and file.read_text().endswith("}"))
+        address = json.loads(file.read_text())["address"]
+        worker = *dask, "worker", address, *local, "--nthreads", "1", "--no-nanny"
+        victim, _ = (stack.enter_context(started(*worker, cwd=tmp_path)) for _ in range(2))
+
+        def kill_a_busy_worker():
+            wait_for(lambda: any((home / "dask").glob("tasks/*")))
+            victim.kill()
+
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2)
+        killing = stack.enter_context(ThreadPoolExecutor()).submit(kill_a_busy_worker)
+        result = ct.run_experiment(home / "sweep.toml", scheduler=address, out=home / "dask")
+        killing.result()
+    assert result.failures.empty
+    assert same_as_one_job(home, "dask")
+
+
+def test_an_unreachable_scheduler_is_named(home, monkeypatch):
+    monkeypatch.setattr("ct_brian.runs.cluster.CONNECT_SECONDS", 0.2)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(InputError, match=f"No Dask scheduler answers at '{address}'"):
+            ct.run_experiment(home / "sweep.toml", scheduler=address, out=home / "nowhere")
+    assert not (home / "nowhere").exists()
