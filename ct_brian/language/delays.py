@@ -75,8 +75,8 @@ class Line:
         for name, signal in signals.items():
             for array in (_history(name), delayed(name)):
                 self.arrays.add_dynamic_array(array, size=0, dimensions=signal.like.dim, dtype=signal.like.dtype)
-        _Record(owner, f"record_{label}", self)
-        self.recall = _Recall(owner, f"recall_{label}", self)
+        _Record(owner, f"record_{label}", self, most=2)
+        self.recall = _Recall(owner, f"recall_{label}", self, most=4)
 
     def _name(self, name: str) -> str:
         return f"_{self.label}_{name}"
@@ -206,11 +206,11 @@ class Line:
 
     def reading(self, first: int) -> list[Block]:
         """Until a delay has passed, its tap stays on sample number `first`."""
-        owner, bindings = self.arrays.owner, self._bindings("_read")
+        group, bindings = self.end.group, self._bindings("_read")
         if not self.standalone:
             bindings.bind("N", Constant("N", len(self._array("lag"))))
-        elif self.arrays["delay"].scalar:
-            bindings.bind("N", Constant("N", len(self.end.group)))
+        elif not self.arrays["delay"].scalar:
+            group = self.arrays.owner
         aim = [
             "_head = _count % _rows",
             f"_known = _count - {first}",
@@ -218,7 +218,7 @@ class Line:
             "_read = (_row + _rows*int(_row < 0))*_width + _source",
         ]
         fetch = [f"{delayed(name)} = {_history(name)}" for name in self.signals]
-        return [Block(owner, aim, bindings), Block(owner, fetch, bindings)]
+        return [Block(group, aim, bindings), Block(group, fetch, bindings)]
 
 
 def delayed(name: str) -> str:
@@ -235,8 +235,8 @@ def _fill(variable: Variable, values: np.ndarray) -> None:
 
 
 class _LineStage(Stage):
-    def __init__(self, owner: b2.Synapses, label: str, line: Line) -> None:
-        super().__init__(owner, label, line.clock)
+    def __init__(self, owner: b2.Synapses, label: str, line: Line, most: int) -> None:
+        super().__init__(owner, label, line.clock, most=most)
         self.line = line
 
     def histories(self) -> list[Span]:

@@ -47,7 +47,7 @@ def check_noise(group: Group, lowering: Lowering) -> None:
 
 def _writers(runner: CodeRunner) -> Iterator[_Writer]:
     if isinstance(runner, Sum | Held):
-        yield _Writer(runner.writes()[0].variable, runner.group, runner.equation.expr.code)
+        yield _Writer(runner.writes()[0].variable, runner.owner, runner.equation.expr.code)
     elif isinstance(runner, SummedVariableUpdater):
         yield _Writer(runner.target_var, runner.group, runner.expression.code)
     elif type(runner) in (CodeRunner, SubexpressionUpdater) and _runs_every_step(runner):

@@ -7,6 +7,7 @@ group that asked, so that they are stored, restored and removed with it.
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+import brian2 as b2
 import numpy as np
 from brian2.core.variables import AuxiliaryVariable, Constant
 from brian2.groups.group import Group
@@ -33,6 +34,8 @@ class Probe:
         self.variables = sorted({place.variable for place in [*copies, *self.stems.values()]})
         self.state: list[str] = []
         self._allocate()
+        can_reset = isinstance(end.group, b2.NeuronGroup) and bool(end.group.events)
+        self.watches_resets = can_reset and not smoothing and any(change.total for change in changes)
         self.same_clock = owner.clock is end.group.clock
         label = next(iter(self.stems)) if changes else str(copies[0])
         if any(change.at_threshold for change in changes):
@@ -42,8 +45,8 @@ class Probe:
             _Sample(owner, f"sample_{label}", self)
         if changes and not self.same_clock:
             _Collect(owner, f"collect_{label}", self)
-        if any(change.total for change in changes) and not smoothing and getattr(end.group, "events", None):
-            _SampleBeforeReset(owner, f"peak_{label}", self, "before_resets")
+        if self.watches_resets:
+            _SampleBeforeReset(owner, f"peak_{label}", self, "before_resets", most=len(end.group.events))
 
     def _allocate(self) -> None:
         places = {f"_{kind}_{stem}": place for stem, place in self.stems.items() for kind in ("last", "seen")}
@@ -62,9 +65,7 @@ class Probe:
 
     def resets(self) -> list[str]:
         """The events whose code could hide a turning point from the samples at the start of each step."""
-        if self.smoothing or not any(change.total for change in self.changes):
-            return []
-        return list(getattr(self.end.group, "resetter", ()))
+        return list(self.end.group.resetter) if self.watches_resets else []
 
     def spans(self, names: Iterable[str]) -> list[Span]:
         return [Span(self.arrays[name], self.end.start, self.end.stop) for name in names]
@@ -102,8 +103,8 @@ def _amount(change: Change) -> str:
 
 
 class _ProbeStage(Stage):
-    def __init__(self, owner: Group, label: str, probe: Probe, when: str | None = None) -> None:
-        super().__init__(owner, label, probe.end.group.clock, when)
+    def __init__(self, owner: Group, label: str, probe: Probe, when: str | None = None, most: int = 1) -> None:
+        super().__init__(owner, label, probe.end.group.clock, when, most)
         self.probe = probe
 
     def reads(self) -> list[Span]:

@@ -13,7 +13,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import brian2 as b2
-from brian2.codegen.codeobject import create_runner_codeobj
+from brian2.core.base import weakproxy_with_fallback
 from brian2.groups.group import CodeRunner, Group
 
 from ct_brian.errors import InputError
@@ -56,9 +56,14 @@ class Scheduled(CodeRunner):
     loop: Sequence[str] = ()  # the names of the objects in a loop that nothing breaks
     _stale = True
 
-    def float_freely(self) -> None:
+    def float_freely(self, owner: Group) -> None:
         self.pinned = False
         self.serial = next(_serials)
+        self._owners_variables = owner.variables  # they hold it weakly, and unlike a proxy they can be pickled
+
+    @property
+    def owner(self) -> Group:
+        return self._owners_variables.owner
 
     def reads(self) -> list[Span]:
         return []
@@ -109,20 +114,43 @@ class Block:
     needs: list[str] = field(default_factory=list)
 
 
-class Stage(Scheduled):
-    """Blocks of code that run one after the other, and that are written anew for each run."""
+class _BlockRunner(CodeRunner):
+    """Runs the block that it has been given, if any, as a plain runner of the block's group."""
 
-    def __init__(self, owner: Group, label: str, clock: b2.Clock, when: str | None = None) -> None:
+    def load(self, block: Block | None) -> None:
+        self.codeobj = None  # frees its name, which is part of the key of Brian2's cache of compiled code
+        self.abstract_code, self.user_code, self.check_units, self.generate_empty_code = "", "", False, False
+        if block is not None:
+            self.group = weakproxy_with_fallback(block.group)
+            self.abstract_code, self.variables = "\n".join(block.lines), block.bindings
+            self.template, self.template_kwds, self.needed_variables = block.template, block.keywords, block.needs
+
+
+class _Sequel(_BlockRunner):
+    """A stage's later block. It has the stage's place, and a name that sorts after the stage's."""
+
+    def __init__(self, stage: "Stage", number: int) -> None:
+        self.stage = weakref.proxy(stage)
+        super().__init__(stage.group, "stateupdate", clock=stage.clock, name=f"{stage.name}_{number:02}")
+
+    when = property(lambda self: self.stage.when, lambda self, when: None)
+    order = property(lambda self: self.stage.order, lambda self, order: None)
+
+
+class Stage(Scheduled, _BlockRunner):
+    """Up to `most` blocks of code that run one after the other, and that are written anew for each run."""
+
+    def __init__(self, owner: Group, label: str, clock: b2.Clock, when: str | None = None, most: int = 1) -> None:
         super().__init__(owner, "stateupdate", clock=clock, when=when or SLOT, name=f"{owner.name}_{label}")
         if when is None:
-            self.float_freely()
-        self._compiled: list[Any] = []
+            self.float_freely(owner)
+        self.contained_objects.extend(_Sequel(self, number) for number in range(2, most + 1))
         owner.contained_objects.append(self)
 
     def blocks(self) -> list[Block]:
         raise NotImplementedError
 
-    def create_code_objects(self, run_namespace: Mapping[str, Any]) -> None:
+    def before_run(self, run_namespace: Mapping[str, Any]) -> None:
         if self.loop:
             raise InputError(
                 f"The values of {' and '.join(repr(name) for name in self.loop)} depend on themselves within one step, "
@@ -130,24 +158,9 @@ class Stage(Scheduled):
                 "constant, or the synapses a delay of at least one step. If the connections form no loop, make each "
                 "layer a group or a subgroup with a Synapses of its own."
             )
-        self._compiled, self.codeobj = [], None  # frees the names, which are in the key of Brian2's cache of code
-        for number, block in enumerate(self.blocks()):
-            code_object = create_runner_codeobj(
-                block.group,
-                "\n".join(block.lines),
-                block.template,
-                run_namespace,
-                user_code="",
-                name=f"{self.name}_codeobject{number or ''}*",
-                check_units=False,
-                needed_variables=block.needs,
-                additional_variables=block.bindings,
-                template_kwds=block.keywords,
-                codeobj_class=self.codeobj_class,
-            )
-            self._compiled.append(code_object)
-        self.codeobj = self._compiled[-1] if self._compiled else None
-        self.code_objects[:] = [weakref.proxy(code_object) for code_object in self._compiled]
+        for runner, block in itertools.zip_longest([self, *self._contained_objects], self.blocks()):
+            runner.load(block)
+        super().before_run(run_namespace)
 
 
 Graph = dict[Scheduled, set[Scheduled]]  # each stage, and those that must run before it
@@ -165,7 +178,7 @@ def _plan(stages: list[Scheduled]) -> None:
         levels = _levels(graph)
     except CycleError as error:
         for stage in error.args[1]:
-            stage.loop = sorted({member.group.name for member in error.args[1]})
+            stage.loop = sorted({member.owner.name for member in error.args[1]})
         return
     _place_stages(graph, levels)
 
@@ -216,7 +229,7 @@ def _place_stages(graph: Graph, levels: dict[Scheduled, int]) -> None:
     for stage, level in levels.items():
         if stage.is_held and graph[stage] <= at_start:
             at_start.add(stage)
-            stage._when, stage._order = "before_start", stage.group.order + level
+            stage._when, stage._order = "before_start", stage.owner.order + level
     early = _upstream(graph, [stage for stage in graph if stage.is_sum]) - at_start
     late = [stage for stage in levels if stage not in early and stage not in at_start]
     orders = dict.fromkeys(late, SYNAPSE_ORDER - 1)

@@ -18,19 +18,19 @@ from ct_brian.language.scope import Bindings, End, Span, add_array, title
 class _Assignment(Stage):
     """Gives a variable the value of an expression of its owner."""
 
-    def __init__(self, owner: Group, label: str, clock: b2.Clock, equation: SingleEquation) -> None:
-        super().__init__(owner, label, clock)
+    def __init__(self, owner: Group, label: str, clock: b2.Clock, equation: SingleEquation, most: int = 1) -> None:
+        super().__init__(owner, label, clock, most=most)
         self.equation = equation
 
     def reads(self) -> list[Span]:
-        return self.group._spans(self.equation.identifiers)
+        return self.owner._spans(self.equation.identifiers)
 
     def before_run(self, run_namespace: Mapping[str, Any]) -> None:
-        variables = self.group.resolve_all(self.equation.identifiers, run_namespace)
+        variables = self.owner.resolve_all(self.equation.identifiers, run_namespace)
         try:
             check_dimensions(self.equation.expr.code, self.equation.dim, variables)
         except b2.DimensionMismatchError as error:
-            place = f"{title(self.group)}, equation for '{self.equation.varname}'"
+            place = f"{title(self.owner)}, equation for '{self.equation.varname}'"
             raise b2.DimensionMismatchError(f"{place}: {error.desc}", *error.dims) from error
         super().before_run(run_namespace)
 
@@ -44,10 +44,10 @@ class Held(_Assignment):
         super().__init__(owner, f"hold_{equation.varname}", owner.clock, equation)
 
     def writes(self) -> list[Span]:
-        return [Span(self.group.variables[self.equation.varname])]
+        return [Span(self.owner.variables[self.equation.varname])]
 
     def blocks(self) -> list[Block]:
-        return [Block(self.group, [f"{self.equation.varname} = {self.equation.expr.code}"], self.group._bindings())]
+        return [Block(self.owner, [f"{self.equation.varname} = {self.equation.expr.code}"], self.owner._bindings())]
 
 
 def add_held(owner: Group, equations: Equations) -> None:
@@ -66,12 +66,12 @@ class Sum(_Assignment):
     is_sum = True
 
     def __init__(self, owner: b2.Synapses, equation: SingleEquation, plain: SummedVariableUpdater) -> None:
-        super().__init__(owner, f"summed_variable_{equation.varname}", plain.clock, equation)
+        super().__init__(owner, f"summed_variable_{equation.varname}", plain.clock, equation, most=2)
         self.name_in_target, _, side = equation.varname.rpartition("_")
         self.end = End.of(plain.target)
         self.span = Span(plain.target_var, self.end.start, self.end.stop)
-        self.template_kwds = plain.template_kwds
-        self.needed_variables = plain.needed_variables
+        self.keywords = plain.template_kwds
+        self.needs = plain.needed_variables
         self.part = f"_part_{equation.varname}"
         add_array(owner.variables, self.part, self.end, side, dimensions=equation.dim, dtype=plain.target_var.dtype)
 
@@ -79,9 +79,9 @@ class Sum(_Assignment):
         return [self.span]
 
     def blocks(self) -> list[Block]:
-        owner, bindings = self.group, self.group._bindings()
+        owner, bindings = self.owner, self.owner._bindings()
         code = [f"_synaptic_var = {self.equation.expr.code}"]
-        total = Block(owner, code, bindings, "summed_variable", dict(self.template_kwds), list(self.needed_variables))
+        total = Block(owner, code, bindings, "summed_variable", dict(self.keywords), list(self.needs))
         earlier = self._earlier()
         if not earlier:
             return [total]
@@ -103,13 +103,13 @@ class Sum(_Assignment):
                 end = End.of(other.target)
                 if self.span.overlaps(Span(other.target_var, end.start, end.stop)):
                     raise InputError(
-                        f"{title(self.group)} sums into '{self.name_in_target}' of '{self.end.group.name}', which "
+                        f"{title(self.owner)} sums into '{self.name_in_target}' of '{self.end.group.name}', which "
                         f"Brian2's own Synapses '{other.group.name}' would overwrite. Make both with ct.Synapses."
                     )
             elif isinstance(other, Sum) and other is not self and other.span.overlaps(self.span):
                 if other.pinned or self.pinned:
                     raise InputError(
-                        f"{title(self.group)} and '{other.group.name}' sum into the same '{self.name_in_target}', so "
+                        f"{title(self.owner)} and '{other.owner.name}' sum into the same '{self.name_in_target}', so "
                         "their place in the schedule cannot be set. Leave `when` and `order` of both sums as they are."
                     )
                 rivals.append(other)

@@ -29,7 +29,7 @@ class _Step(Scheduled, StateUpdater):
     def __init__(self, owner: "Synapses", method: Any, method_options: dict[str, Any] | None) -> None:
         super().__init__(owner, method, owner.clock, SYNAPSE_ORDER, method_options)
         self.when = SLOT
-        self.float_freely()
+        self.float_freely(owner)
 
     @property
     def variables(self) -> Bindings:
@@ -119,6 +119,8 @@ class Synapses(CopiesResults, b2.Synapses):
 
     def _create_variables(self, equations: b2.Equations, user_dtype: Any = None) -> None:
         super()._create_variables(equations, user_dtype)
+        self.variables._variables.pop("delay", None)  # the target's, which is `delay_post`
+        self.variables.indices.pop("delay", None)
         borrow_constants(self, self._lowering.scope.ends)  # before the pathways copy the subexpressions
 
     def _add_delay(self, seconds: float | None) -> None:

@@ -26,7 +26,7 @@ def learning():
 
 def delays():
     """Static layers, a static loop, and delays that are uniform, per synapse and on a second clock."""
-    source, middle, loop = signal("sin(3*t/ms + i)", size=4), static("tanh(I)", size=4), static("cos(2*I)", size=4)
+    source, middle, loop = signal("sin(3*t/ms + i)", size=4), static("tanh(I)", size=4), static("cos(0.2*I)", size=4)
     spread = connected(source[1:], middle, WEIGHTED + "x = o_pre : 1\ndV/dt = abs(do_pre/dt) : 1 (clock-driven)")
     spread.w, spread.delay = "0.1*(i + j)", "((i + 2*j) % 5)*dt"
     direct = connected(middle, loop, SUM + TRACE, {"j": "i"})

@@ -73,7 +73,7 @@ def test_more_layers_than_there_are_orders_before_the_samples():
     links = [connected(group[k : k + 1], group[k + 1 : k + 2], SUM) for k in range(52)]
     links.append(connected(source, group[:1], SUM))
     sums = [member for member in b2.Network(source, group, links).sorted_objects if getattr(member, "is_sum", False)]
-    assert [member.group.name for member in sums] == [link.name for link in links[-1:] + links[:-1]]
+    assert [member.owner.name for member in sums] == [link.name for link in links[-1:] + links[:-1]]
     assert max(member.order for member in sums) < 100
 
 
