@@ -92,6 +92,11 @@ def rule_synapses(
     return synapses
 
 
+def reads_change(rule: Rule) -> bool:
+    """Whether the rule reads the derivative of a neuron's variable."""
+    return any(_DERIVATIVE.fullmatch(name) for line in rule.lines for name in line.reads)
+
+
 def fade_code(model: Model, group: Any, *, discount: str = "1", continues: str = "1") -> str:
     """Statements, to run before the rule's step, that discount its readout and restart its state.
 

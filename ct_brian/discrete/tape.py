@@ -28,6 +28,7 @@ class Tape(NeuronGroup):
         model = "\n".join(f"{key} : {kind}" for key, kind in {**kinds, "tape_cursor": "integer"}.items())
         super().__init__(width, model, clock=clock, name=name, namespace={"tape_size": rows * width})
         self.variables["tape_cursor"].set_value(np.arange(width))
+        self.variables["tape_cursor"].unique = True
         for key in tracks:
             self._add_track(key)
         self.load(**tracks)
@@ -66,6 +67,7 @@ def sparse_tape(clock: Clock, rows: Any, group: NeuronGroup) -> Tape:
     # A row with fewer entries than the fullest repeats its last one; an empty row writes a zero to column 0.
     entries = np.where(counts, rows.indptr[:-1, None] + np.minimum(np.arange(counts.max(initial=1)), counts - 1), -1)
     tape = Tape(clock, value=np.append(rows.data, 0.0)[entries], column=np.append(rows.indices, 0)[entries])
+    tape.variables["column"].unique = True  # a repeated column repeats its value too, so order cannot matter
     tape.variables.add_reference("destination", group, "o", index="column")
     group.run_regularly("o = 0", when="start", order=PLAY_ORDER)
     tape.run_regularly("destination = value", when="start", order=PLAY_ORDER + 1)

@@ -6,6 +6,11 @@ from ct_brian.errors import InputError, did_you_mean
 from ct_brian.protocols.base import Protocol
 
 PROTOCOLS = {
+    "corridor": "ct_brian.protocols.corridor.paper:Paper",
+    "corridor-continuous": "ct_brian.protocols.corridor.continuous:Continuous",
+    "corridor-noise": "ct_brian.protocols.corridor.noise:Noise",
+    "corridor-search": "ct_brian.protocols.corridor.search:Search",
+    "corridor-stretch": "ct_brian.protocols.corridor.stretch:Stretch",
     "rnn-xor": "ct_brian.protocols.rnn_xor.protocol:RnnXor",
     "direction": "ct_brian.protocols.connectivity.direction:Direction",
     "infer": "ct_brian.protocols.connectivity.infer:Infer",

@@ -127,5 +127,5 @@ def test_a_trace_that_overflows_is_not_a_result():
 
 def test_a_change_too_large_for_eulers_step_is_refused_between_chunks_too(monkeypatch):
     monkeypatch.setattr(arrays, "CHUNK_VALUES", 1)
-    with pytest.raises(InputError, match="changes by 3 at step 64, column 0.*normalise=True"):
+    with pytest.raises(InputError, match=r"changes by 3 at step 64, column 0.*normalise=True"):
         summarise_rule("causality", X, 3.0 * (np.arange(150) >= 64))

@@ -1,0 +1,101 @@
+"""What the corridor protocols share: learning from one seed, and reading the errors back."""
+
+from collections.abc import Callable, Container
+from typing import Any
+
+import pandas as pd
+
+from ct_brian.catalog.models import Rule
+from ct_brian.discrete import Pass, ValueNetwork
+from ct_brian.errors import InputError
+from ct_brian.protocols.base import Protocol, Results
+from ct_brian.protocols.corridor.task import Corridor, TaskSettings, first_weights
+from ct_brian.sequences import Array
+
+ERRORS = {"global_error": "Mean error from the ideal value", "td_error": "Mean absolute TD error"}
+
+
+class CorridorProtocol(Protocol):
+    """A protocol whose tasks each let one rule learn the corridor from one seed."""
+
+    uses: Any = ("rules",)
+
+    def prepare(self) -> None:
+        for label, rule in self.rules.items():
+            if rule.spiking:
+                raise InputError(f"{rule.origin}: the rule '{label}' needs spikes, and the corridor has none.")
+            if self.settings_for(label).episodes != self.settings.episodes:
+                raise InputError(f"{label}.episodes: rules are compared after the same episodes. Set 'episodes' alone.")
+            for stretch in self.stretches():
+                Corridor(self.settings_for(label), stretch)
+
+    def stretches(self) -> list[float]:
+        """How many steps the tasks take for each of the settings' steps."""
+        return [1]
+
+    def curves(
+        self, label: str, seed: int, corridor: Corridor, also: Container[int] = (), **options: Any
+    ) -> tuple[list[dict[str, Any]], dict[int, Pass]]:
+        """The rows of both errors at each evaluation, and the frozen passes at the end and at the episodes `also`."""
+        settings, rows, kept = self.settings_for(label), [], {}
+        last, every = settings.episodes, settings.evaluate_every
+        evaluated = [number for number in range(last + 1) if number % every == 0 or number == last or number in also]
+        observe = options.pop("watch", None)
+
+        def watch(done: Pass) -> None:
+            if observe:
+                observe(done)
+            if done.frozen:
+                rows.extend(rows_of(corridor.errors(done.values[0]), episode=done.number))
+                if done.number == last or done.number in also:
+                    kept[done.number] = done
+
+        rates = settings.eta_hidden, settings.eta_output
+        learn(self.rules[label], settings, seed, corridor, rates, set(evaluated), watch, **options)
+        return rows, kept
+
+    def final(self, results: Results, metric: str, **axes: Any) -> pd.Series:
+        """One metric after the last episode, by seed."""
+        return by_seed(results, metric, episode=self.settings.episodes, **axes)
+
+    def tables(self, results: Results) -> dict[str, pd.DataFrame]:
+        last = results.table[results.table["episode"] == self.settings.episodes]
+        axes = [axis for axis in self.columns if axis not in ("seed", "episode")]
+        means = last.pivot_table("value", axes, "metric", sort=False)
+        means["seeds"] = last.groupby(axes)["seed"].nunique()
+        return {f"Means after episode {self.settings.episodes}": means.reset_index().rename_axis(columns=None)}
+
+
+def learn(
+    rule: Rule,
+    settings: TaskSettings,
+    seed: int,
+    corridor: Corridor,
+    rates: tuple[float, float],
+    evaluate_after: Container[int],
+    watch: Callable[[Pass], Any],
+    **options: Any,
+) -> None:
+    """Lets a new network learn the corridor. `options` go to `ValueNetwork`."""
+    weights: list[Array] = first_weights(settings, seed)
+    network = ValueNetwork(
+        rule,
+        weights[0].shape[::-1],
+        rates=rates,
+        discount=corridor.discount,
+        weights=weights,
+        seed=seed,
+        normalise=settings.normalise,
+        **options,
+    )
+    network.learn([corridor.inputs()], 1, passes=settings.episodes, evaluate_after=evaluate_after, watch=watch)
+
+
+def rows_of(metrics: dict[str, Any], **axes: Any) -> list[dict[str, Any]]:
+    """Long rows for the metrics that have a value."""
+    return [{**axes, "metric": name, "value": value} for name, value in metrics.items() if value is not None]
+
+
+def by_seed(results: Results, metric: str, **axes: Any) -> pd.Series:
+    """The values of one metric at one point of the other axes, indexed by seed."""
+    return results.rows(metric, **axes).set_index("seed")["value"]
