@@ -55,13 +55,19 @@ def best_order(sampled: Sampled, highest: int) -> int:
 
 
 def cross_correlation(sampled: Sampled, lag: int) -> Scores:
-    """The correlation of each target with its source `lag` steps earlier, less that with the source as much later."""
+    """The correlation with the source `lag` steps earlier, less that with the source as much later."""
+    correlation = lagged_correlation(sampled, lag)
+    return Scores(correlation - correlation.T)
+
+
+def lagged_correlation(sampled: Sampled, lag: int) -> np.ndarray:
+    """The correlation, as [source, target], of each target with its source `lag` steps earlier."""
     total, steps = np.zeros((len(sampled.names),) * 2), 0
     for outputs, whole in sampled.windows(lag):
         earlier = centred(outputs[:-lag][whole])
         total += earlier.T @ centred(outputs[lag:][whole])
         steps += len(earlier)
-    return Scores((total - total.T) / steps / np.outer(sampled.deviation, sampled.deviation))
+    return total / steps / np.outer(sampled.deviation, sampled.deviation)
 
 
 def _lagged(sampled: Sampled, order: int) -> Iterator[tuple[list[np.ndarray], slice | np.ndarray]]:

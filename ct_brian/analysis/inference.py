@@ -1,13 +1,13 @@
 """Scores, p-values and the time-reversal control for every ordered pair of channels."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from ct_brian.analysis.baselines import best_order, granger
+from ct_brian.analysis.baselines import best_order, granger, lagged_correlation
 from ct_brian.analysis.controls import Scores, part_count, reversal_p_values, shift_count, shift_p_values
 from ct_brian.analysis.preparation import require_steps
 from ct_brian.analysis.readouts import StepTable, Tracer, trace_scores
@@ -16,7 +16,7 @@ from ct_brian.analysis.statistics import auroc
 from ct_brian.errors import InputError
 
 MAX_SHIFTED_BYTES = 16e9
-METRICS = ("score", "p_value", "reversed_score", "reversal_p_value")
+METRICS = ("score", "p_value", "reversed_score", "reversal_p_value", "ambiguous")
 _SPIKE_STEP, _SPIKE_ORDER = 3e-3, 4
 _HIGHEST_ORDER = 12
 _STEPS_PER_WEIGHT = 5
@@ -34,10 +34,12 @@ class Evidence:
     """The score with time running backwards."""
     reversal_p_value: np.ndarray
     """For `score - reversed_score`, corrected likewise: does the dependence look the same backwards?"""
+    ambiguous: np.ndarray
+    """1 where the channels are anticorrelated, so that a trace's lead could be inhibition the other way; else 0."""
 
     def found(self, alpha: float) -> np.ndarray:
-        """The pairs that pass both tests."""
-        return np.maximum(self.p_value, self.reversal_p_value) <= alpha
+        """The edges: pairs that pass both tests and are not ambiguous."""
+        return (np.maximum(self.p_value, self.reversal_p_value) <= alpha) & (self.ambiguous == 0)
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,10 @@ def trace_evidence(sampled: Sampled, rule: StepTable | Tracer, lag: int, shifts:
     """The evidence of a rule's mean trace, and of its partial trace."""
     require_steps(sampled, lag, 50 + _STEPS_PER_WEIGHT * len(sampled.names), f"a delay of {lag:,} steps")
     shifts = _affordable(shift_count(sampled, lag, shifts), sampled, 4)
-    return list(_both_ways(sampled, partial(trace_scores, rule=rule, lag=lag), shifts))
+    correlation = lagged_correlation(sampled, lag) if lag > 1 else sampled.correlation
+    opposed = correlation < -2 * np.sqrt(sampled.memory / sampled.usable_steps(0))
+    measure = partial(trace_scores, rule=rule, lag=lag)
+    return [replace(each, ambiguous=each.ambiguous + opposed) for each in _both_ways(sampled, measure, shifts)]
 
 
 def granger_evidence(sampled: Sampled, order: int, shifts: int) -> Evidence:
@@ -168,4 +173,5 @@ def _both_ways(sampled: Sampled, measure: Callable[..., Sequence[Scores]], shift
             shift_p_values(forward.shifted, sampled),
             backward.score + blank,
             reversal_p_values(forward.parts, backward.parts, shifts),
+            blank,
         )

@@ -10,7 +10,7 @@ from ct_brian.errors import InputError
 
 MAX_STEPS = 10**9
 MAX_PAIR_STEPS = 10**14
-DEFAULT_STEP = 1e-3
+DEFAULT_STEP, DEFAULT_JUMP, DEFAULT_DEVIATION = 1e-3, 0.1, 0.5
 _FEWEST_STEPS = 100
 _STEPS_PER_CHANNEL = 10
 
@@ -23,7 +23,7 @@ class Grid:
     stop: float | None = None
     dt: float | None = None
     tau: float = 5e-3
-    scale: float = 0.5
+    scale: float | None = None
     """The jump of an output at a spike, or the standard deviation that a signal is scaled to."""
 
     def holds(self, times: np.ndarray) -> slice:
@@ -73,7 +73,8 @@ def _filtered(spikes: Spikes, grid: Grid, notes: list[str]) -> FilteredSpikes:
     first, last = min(train[0] for train in trains), max(train[-1] for train in trains)
     dt = grid.dt or max(DEFAULT_STEP, spikes.resolution)
     _check_size(len(names), (last - first) / dt, dt)
-    sampled = FilteredSpikes(names, dt, tuple(train - first for train in trains), last - first, grid.tau, grid.scale)
+    from_zero = tuple(train - first for train in trains)
+    sampled = FilteredSpikes(names, dt, from_zero, last - first, grid.tau, grid.scale or DEFAULT_JUMP)
     _require_enough(sampled)
     return sampled
 
@@ -153,7 +154,7 @@ def _scaled(signals: ScaledSignals, grid: Grid, notes: list[str]) -> ScaledSigna
     for name, deviation in zip(names, signals.deviation, strict=True):
         if deviation < 1e-9:
             raise InputError(f"'{name}' is constant wherever the others have values. Leave it out with --signals.")
-    return signals.rescaled(grid.scale / signals.deviation)
+    return signals.rescaled((grid.scale or DEFAULT_DEVIATION) / signals.deviation)
 
 
 def _own_gaps(values: np.ndarray) -> np.ndarray:
@@ -188,7 +189,7 @@ def _check_size(channels: int, steps: float, dt: float) -> None:
 
 def _check_distinct(sampled: Sampled) -> None:
     """With a channel that others determine, any edge could as well belong to one of those."""
-    correlation = sampled.covariance / np.outer(sampled.deviation, sampled.deviation)
+    correlation = sampled.correlation
     others = np.abs(np.triu(correlation, 1))
     first, second = np.unravel_index(np.argmax(others), others.shape)
     if others[first, second] > 1 - 1e-5:

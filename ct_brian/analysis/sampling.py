@@ -81,6 +81,11 @@ class Sampled(ABC):
         """Each channel's standard deviation within windows."""
         return np.sqrt(np.diag(self.covariance))
 
+    @property
+    def correlation(self) -> np.ndarray:
+        """The channels' correlation within windows."""
+        return self.covariance / np.outer(self.deviation, self.deviation)
+
 
 @dataclass(frozen=True)
 class FilteredSpikes(Sampled):

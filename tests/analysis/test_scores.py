@@ -97,7 +97,7 @@ def test_spikes_are_filtered_alike_in_any_window():
     counts = rng.poisson(0.05, (3000, 2))
     counts[[0, -1]] = 1
     trains = tuple(np.repeat(np.arange(3000) / 1000, column) + 1e5 for column in counts.T)
-    sampled = on_grid(Spikes(("a", "b"), trains), Grid())[0]
+    sampled = on_grid(Spikes(("a", "b"), trains), Grid(scale=0.5))[0]
     expected = signal.lfilter([0.5], [1, -np.exp(-1 / 5)], counts, axis=0)
     np.testing.assert_allclose(sampled.read(0, sampled.steps), expected, atol=1e-6)
     np.testing.assert_allclose(sampled.read(1234, 1300), expected[1234:1300], atol=1e-6)

@@ -50,7 +50,9 @@ def spycon_rows(path):
 
 def main(folder):
     files = sorted(folder.glob("retina_lgn/*.mat"))
-    retina = pd.DataFrame([row for path in files for row in retina_rows(path)]).groupby(["run", "method"], sort=False).sum()
+    retina = (
+        pd.DataFrame([row for path in files for row in retina_rows(path)]).groupby(["run", "method"], sort=False).sum()
+    )
     print(f"Pairs, of {len(files)}, in their first {SECONDS} s\n{retina.to_string()}\n")
     spycon = pd.DataFrame([row for path in sorted(folder.glob("spycon/*.npz")) for row in spycon_rows(path)])
     print(spycon.to_string(index=False))

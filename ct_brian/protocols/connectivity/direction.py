@@ -75,7 +75,7 @@ class Direction(Protocol):
 
     def run(self, task: Task) -> Outcome:
         delays_ms, trials = _distinct(self.settings.delays, 1e3), self.settings.trials
-        pairs = _Pairs(*self._neuron_and_drive(task), task["drive"], np.array(delays_ms) / 1e3, self.settings)
+        pairs = _Pairs(*self.neuron_and_drive(task), task["drive"], np.array(delays_ms) / 1e3, self.settings)
         causes, effects = pairs.outputs()
         margins = pairs.trace_margins(self.rules, causes, effects)
         margins |= _baseline_margins(causes, effects, pairs.delays, float(self.settings.dt), trials)
@@ -91,7 +91,7 @@ class Direction(Protocol):
         signs = np.sign(list(margins.values())).astype(np.int8).reshape(len(margins), -1, trials)
         return Outcome(rows, {"rules": np.array(list(margins)), "delays": np.array(delays_ms), "signs": signs})
 
-    def _neuron_and_drive(self, task: Task) -> tuple[Neuron, np.ndarray]:
+    def neuron_and_drive(self, task: Task) -> tuple[Neuron, np.ndarray]:
         """Every kind of neuron gets the same random numbers, so that their trials are matched."""
         neuron, lagged = self._variants[task["neuron"]]
         dynamic, dt, lag = simulation.is_dynamic(neuron), float(self.settings.dt), task["tau_ms"] / 1e3 * lagged

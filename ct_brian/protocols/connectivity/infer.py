@@ -50,8 +50,8 @@ class Options(BaseSettings):
     """The conduction delay, if known. Traces take in their input this far back, and at least one step."""
     tau: Annotated[Duration, _SECONDS] = "5 ms"
     """The time constant that turns a spike train into an output."""
-    scale: float = Field(default=0.5, gt=0, le=100)
-    """The jump of an output at a spike, or the standard deviation that each signal is scaled to."""
+    scale: float | None = Field(default=None, ge=1e-4, le=100)
+    """The jump of an output at a spike (0.1), or the standard deviation that each signal is scaled to (0.5)."""
     granger: bool = True
     """Whether to compute Granger causality beside the traces."""
     granger_step: Annotated[Duration, _SECONDS] | None = None

@@ -1,6 +1,7 @@
 """The figure, tables and notes of an inference."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ct_brian.analysis.inference import METRICS, Evidence, Inference
 from ct_brian.protocols.base import Arrays, Plot
 from ct_brian.protocols.style import BLACK, DIVERGING, new_figure, plain
 
-_MOST_EDGES = 30
+_MOST_EDGES, _MOST_SCORES = 30, 10
 _MOST_LABELS = 25
 
 
@@ -66,7 +67,7 @@ def matrices(inference: Inference) -> Plot:
 
 
 def tables(inference: Inference) -> dict[str, pd.DataFrame]:
-    """How many pairs each method finds, and the first of them."""
+    """How many pairs each method finds, and the first of them; and the highest scores, whether significant or not."""
     rows = []
     for method, evidence in inference.methods.items():
         found = evidence.found(inference.alpha)
@@ -75,10 +76,13 @@ def tables(inference: Inference) -> dict[str, pd.DataFrame]:
             true, false = (found[inference.truth == value].sum() for value in (1, 0))
             row |= {"true": true, "false": false, "AUROC": inference.auroc[method]}
         rows.append(row)
-    summary = {f"Of {len(inference.names) * (len(inference.names) - 1):,} ordered pairs": pd.DataFrame(rows)}
-    edges = inference.edges
-    title = "Edges" if len(edges) <= _MOST_EDGES else f"The first {_MOST_EDGES} of {len(edges):,} edges"
-    return summary | {title: edges.head(_MOST_EDGES)} if len(edges) else summary
+    size, edges, first = len(inference.names), inference.edges, next(iter(inference.methods))
+    shown = {f"Of {size * (size - 1):,} ordered pairs": pd.DataFrame(rows)}
+    if len(edges):
+        title = "Edges" if len(edges) <= _MOST_EDGES else f"The first {_MOST_EDGES} of {len(edges):,} edges"
+        shown[title] = edges.head(_MOST_EDGES)
+    highest = inference.pairs.loc[lambda pairs: pairs["method"] == first].nlargest(_MOST_SCORES, "score")
+    return shown | {f"The highest scores of {first}": highest[["source", "target", *METRICS[:4]]]}
 
 
 def notes(inference: Inference) -> Iterator[str]:
@@ -92,5 +96,9 @@ def notes(inference: Inference) -> Iterator[str]:
         "An edge shows that the source leads the target. An unrecorded driver that reaches one channel earlier "
         "shows the same, and so does a chain for a trace that is not partial. Scores rank pairs better than p-values."
     )
-    if "granger" not in inference.methods:
-        yield "A trace takes an inhibitory link for an excitatory one the other way. Granger causality does not."
+    traces = [evidence for evidence in inference.methods.values() if np.nansum(evidence.ambiguous)]
+    if count := np.sum(np.any([replace(e, ambiguous=1 - e.ambiguous).found(inference.alpha) for e in traces], axis=0)):
+        yield (
+            f"Ambiguous pairs: {count:,}. A trace passes both tests there, but the channels are anticorrelated, so the "
+            "target may be inhibiting the source. They are not listed as edges. Granger causality can tell."
+        )

@@ -42,7 +42,7 @@ class Motifs(Protocol):
     """Each task runs every trial of every motif, and those for tuning, as one network."""
 
     class Settings(BaseSettings):
-        trials: int = Field(default=100, ge=1)
+        trials: int = Field(default=50, ge=1)
         """The independent copies of each motif."""
         tuning_trials: int = Field(default=10, ge=1)
         """The further copies of each motif on which each method's settings are chosen."""
@@ -110,9 +110,10 @@ class Motifs(Protocol):
         return [axes | {"metric": "preferred", "value": np.mean(forward > backward)}]
 
     def figures(self, results: Results) -> Iterator[Plot]:
-        caption = "Trials (%) in which each pair is reported as an edge. The true edges are framed, and in bold."
+        caption = "Trials (%) in which each pair is dependent, and in which it is an edge. True edges are framed."
         for task in simulation.conditions(self.neurons, self.settings.drives):
             if len(rows := results.rows("edge", **task)):
+                rows = pd.concat([results.rows("dependent", **task), rows])
                 name = f"edges-{list(self.neurons).index(task['neuron']) + 1}-{task['drive']}"
                 yield Plot(name, _shares(rows), f"{task['neuron']} neurons, {task['drive']} drive. {caption}")
 
@@ -133,17 +134,19 @@ class Motifs(Protocol):
             shares = results.values("any_false_dependence", motif="unconnected", method=method, settings=DEFAULT)
             yield self._rare(f"{method} keeps to its 5% level on unconnected neurons of unequal rates", shares)
         for (motif, (source, target, claim)), method in product(_TRAPS.items(), methods):
-            shares = results.values("edge", motif=motif, method=method, settings=TUNED, source=source, target=target)
-            yield self._rare(f"Tuned, {method} {claim}", shares)
+            axes = {"motif": motif, "method": method, "settings": TUNED}
+            true = results.values("edge", **axes, source="A", target="B").mean()
+            shares = results.values("edge", **axes, source=source, target=target)
+            yield self._rare(f"Tuned, {method} {claim}", shares, f"; it finds the true edge from A to B in {true:.0%}")
         if (raw := results.values("preferred", method=RAW)).size:
             low, high = wilson_interval(raw.sum() * self.settings.trials, raw.size * self.settings.trials)
             measured = f"from the busiest neuron to the quietest in {raw.mean():.0%} of trials"
             yield Claim("Raw Eq. 1 finds no direction between unconnected neurons", measured, low <= 0.5 <= high)
 
-    def _rare(self, statement: str, shares: np.ndarray) -> Claim:
+    def _rare(self, statement: str, shares: np.ndarray, remark: str = "") -> Claim:
         trials = shares.size * self.settings.trials
         low, high = wilson_interval(shares.sum() * self.settings.trials, trials)
-        measured = f"wrong in {shares.mean():.1%} of {trials} trials ({low:.1%} to {high:.1%})"
+        measured = f"wrong in {shares.mean():.1%} of {trials} trials ({low:.1%} to {high:.1%}){remark}"
         return Claim(statement, measured, low <= _ALPHA)
 
     def notes(self, results: Results) -> Iterable[str]:
@@ -173,15 +176,15 @@ def _rows(axes: dict[str, str], passed: dict[str, np.ndarray]) -> list[dict[str,
 
 def _shares(rows: pd.DataFrame) -> Any:
     rows = rows.assign(pair=rows["source"] + rows["target"], label=rows["method"] + ", " + rows["settings"])
-    figure, axes = new_figure(1, len(MOTIFS), panel=(2.5, 1 + 0.33 * rows["label"].nunique()), sharey=True)
-    for panel, (motif, edges) in zip(axes[0], MOTIFS.items(), strict=True):
-        table = 100 * rows[rows["motif"] == motif].pivot_table("value", "label", "pair")
+    figure, axes = new_figure(2, len(MOTIFS), panel=(2.5, 0.7 + 0.3 * rows["label"].nunique()), sharey=True)
+    for panel, (metric, (motif, edges)) in zip(axes.flat, product(("dependent", "edge"), MOTIFS.items()), strict=True):
+        table = 100 * rows[(rows["motif"] == motif) & (rows["metric"] == metric)].pivot_table("value", "label", "pair")
         panel.imshow(table, cmap="Greys", vmin=0, vmax=130, aspect="auto")
         for (row, column), share in np.ndenumerate(table.to_numpy()):
             panel.text(column, row, f"{share:.0f}", ha="center", va="center", size=8, c="w" if share > 60 else "k")
         panel.set_yticks(range(len(table)), [plain(label) for label in table.index])
         panel.set_xticks(range(len(_PAIRS)), ["\N{RIGHTWARDS ARROW}".join(pair) for pair in table.columns], size=7.5)
-        panel.set_title(motif)
+        panel.set_title(f"{motif}: {metric}")
         for column in table.columns.get_indexer(list(edges)):
             panel.axvspan(column - 0.47, column + 0.47, fill=False, edgecolor=RED, linewidth=1.5, clip_on=False)
             panel.get_xticklabels()[column].set_fontweight("bold")

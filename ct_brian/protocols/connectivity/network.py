@@ -67,11 +67,14 @@ class RandomNetworks(Protocol):
             for copy, seed in enumerate(self.seeds):
                 evidence = self._methods.evidence(recordings[copy], setting)
                 truth, found = off_diagonal(weights[copy]) != 0, off_diagonal(evidence.found(_ALPHA))
+                dependent = off_diagonal(evidence.p_value) <= _ALPHA
                 scores[run, copy] = evidence.score
                 metrics = {
                     "auroc": auroc(lowest_if_missing(off_diagonal(evidence.score)), truth),
                     "true_positive_rate": found[truth].mean(),
                     "false_positive_rate": found[~truth].mean(),
+                    "true_dependent_rate": dependent[truth].mean(),
+                    "false_dependent_rate": dependent[~truth].mean(),
                 }
                 axes = {"method": setting.method, "settings": kind, "seed": seed}
                 rows += [axes | {"metric": metric, "value": value} for metric, value in metrics.items()]
@@ -112,11 +115,12 @@ class RandomNetworks(Protocol):
             for method, kind, described in arrays["labels"].tolist():
                 axes = task | {"method": method, "settings": kind}
                 areas = results.rows("auroc", **axes)["value"]
-                rates = {f"{word} (%)": results.values(f"{word}_positive_rate", **axes) for word in ("true", "false")}
                 row = axes | {"AUROC": round(areas.mean(), 3), "SEM": round(areas.sem(), 3)}
-                row |= {name: round(100 * values.mean(), 1) for name, values in rates.items()}
+                for title, test in (("dependent", "dependent"), ("edge", "positive")):
+                    true, false = (results.values(f"{word}_{test}_rate", **axes).mean() for word in ("true", "false"))
+                    row[title] = f"{100 * true:.0f} / {100 * false:.1f}"
                 rows.append(row | {"setting": described})
-        return {"Mean AUROC, and the true and false edges that pass both tests": pd.DataFrame(rows)}
+        return {"Mean AUROC, and the % of connected / unconnected pairs that pass": pd.DataFrame(rows)}
 
     def claims(self, results: Results) -> Iterator[Claim]:
         for task in results.tasks:

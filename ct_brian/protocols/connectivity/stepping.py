@@ -21,17 +21,16 @@ def prepared(rule: Rule, dt: float) -> StepTable | Tracer:
             f"{rule.origin}: the rule '{rule.label}' acts on single spikes, but here a rule sees filtered trains "
             "or signals. Its continuous counterpart is rate-stdp."
         )
-    stepped = _Stepped(rule, dt)
+    stepped = Stepped(rule, dt)
     if any("t" in line.reads for line in rule.lines):
         return stepped
     try:
         with using_device("numpy"):  # these few steps are over before a compiler would be
             table = _measured(rule, dt)
-            if not _reproduces(table, stepped):
-                return stepped
+            is_stable = (np.abs(table.keep) <= 1 + 1e-9).all()
+            return table if is_stable and _reproduces(table, stepped) else stepped
     except DivergedError:
         return stepped
-    return table
 
 
 def is_running_sum(rule: Rule) -> bool:
@@ -62,7 +61,9 @@ def _reproduces(table: StepTable, stepped: Tracer) -> bool:
 
 
 @dataclass(frozen=True)
-class _Stepped:
+class Stepped:
+    """A rule that the adapter runs on every pair. Its outputs are centred, like its inputs."""
+
     rule: Rule
     dt: float
 

@@ -34,7 +34,7 @@ class Setting:
 
     rule: str | None = None
     partial: bool = False
-    scale: float = Grid.scale
+    scale: float | None = None
     lag: int = 1
     step: float | None = None
     order: int | None = None
@@ -46,9 +46,9 @@ class Setting:
 
     def describe(self, dt: float) -> str:
         """The setting in words."""
-        if self.rule is not None:
+        if self.scale is not None:
             return f"scale {self.scale:g}, lag {self.lag * dt * 1e3:g} ms"
-        return "chosen for each recording" if self.step is None else f"order {self.order}, step {self.step * 1e3:g} ms"
+        return "" if self.step is None else f"order {self.order}, step {self.step * 1e3:g} ms"
 
 
 class Methods:
