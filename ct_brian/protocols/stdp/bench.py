@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from brian2 import Network, Quantity, SpikeMonitor, ms
+from brian2 import Clock, Network, Quantity, SpikeMonitor, ms
 from pydantic import PositiveFloat
 
 from ct_brian.catalog.build import build_synapses, simulate
@@ -17,7 +17,7 @@ from ct_brian.errors import InputError
 from ct_brian.protocols.base import BaseSettings
 from ct_brian.protocols.stdp.patterns import Pattern
 from ct_brian.protocols.stdp.rewriting import readable_at_any_time
-from ct_brian.protocols.stdp.stimulation import PULSE, imposed, stimulated, with_output
+from ct_brian.protocols.stdp.stimulation import PULSE, Schedule, X, presynaptic, stimulated, with_output
 
 MAX_STEPS = 10**9
 _LATENCY = 1 * ms  # the longest that a spike may follow its pulse
@@ -69,22 +69,23 @@ def spike_steps(
     ends = last + max(round(float(settings.settling_time / settings.dt)), 1)
     if ends.max() > MAX_STEPS:
         raise InputError(
-            f"A pattern lasts {ends.max() * float(settings.dt):.6g} s, more than the limit of {MAX_STEPS:,} time steps. "
+            f"A pattern lasts {ends.max() * float(settings.dt):.6g} s, over the limit of {MAX_STEPS:,} time steps. "
             "Check the unit of its times and rate, or take a larger dt."
         )
     return pre, post, ends
 
 
 def measuring_synapses(rule: Rule, pre: Any, post: Any, ends: np.ndarray, varying: Mapping[str, Any]) -> Any:
-    """One-to-one synapses that leave in `net_change` how far the readout moved from the start to their step in `ends`."""
+    """One-to-one synapses, whose `net_change` is how far the readout moved up to their step in `ends`."""
     synapses = build_synapses(
         rule,
         pre,
         post,
         connect={"j": "i"},
+        x=X,
         extra="net_change : 1\nreading_step : 1 (constant)",
         varying=varying,
-        dt=post.clock.dt,
+        clock=post.clock,
         name="plastic",
     )
     synapses.reading_step = ends
@@ -107,14 +108,14 @@ class Bench:
     ) -> None:
         copies = copies or Copies(np.arange(len(patterns)))
         pre_steps, post_steps, ends = spike_steps(patterns, settings)
-        dt, rows = settings.dt, copies.patterns
+        clock, rows = Clock(settings.dt), copies.patterns
         neuron = with_output(neuron, settings.tau_post, settings.jump)
-        pre = stimulated(imposed(settings.tau_pre), pre_steps, rows, dt, name="before", varying=copies.of_pre)
-        post = stimulated(neuron, post_steps, rows, dt, name="after", pulse=settings.pulse, varying=copies.of_post)
+        pre = presynaptic(settings.tau_pre, Schedule(pre_steps), rows, clock, copies.of_pre)
+        post = stimulated(neuron, Schedule(post_steps), rows, clock, copies.of_post, pulse=settings.pulse)
         self.synapses = measuring_synapses(readable_at_any_time(rule), pre, post, ends[rows], copies.of_rule)
         self._spikes = SpikeMonitor(post, name="fired") if neuron.spiking else None
         self.network = Network(pre, post, self.synapses, *([] if self._spikes is None else [self._spikes]))
-        self._neuron, self._dt, self.steps = neuron, dt, int(ends[rows].max()) + 1
+        self._neuron, self._dt, self.steps = neuron, settings.dt, int(ends[rows].max()) + 1
         self._wanted = [post_steps[row] for row in rows]
 
     def run(self) -> np.ndarray:

@@ -32,7 +32,7 @@ class Pairing:
         return -np.expm1(-gain * self.jump) * self.sides(self.tau_pre, self.tau_post)[0]
 
     def fall(self, gain: float) -> np.ndarray:
-        """What an empty trace holds after the output's decay: an incomplete gamma function, in a form safe from overflow."""
+        """What an empty trace holds after the output's decay: an incomplete gamma function, as 1F1."""
         leading, following = self.sides(self.tau_pre, self.tau_post)
         order = 1 + self.tau_post / self.tau_pre
         still_to_fall = gain * self.jump * np.where(self.delta >= 0, 1, following)

@@ -11,12 +11,13 @@ from ct_brian.catalog.quantities import Duration
 from ct_brian.errors import InputError
 from ct_brian.protocols.stdp.bench import Bench, BenchSettings, Copies
 from ct_brian.protocols.stdp.datasets import Dataset
-from ct_brian.protocols.stdp.fitting import Fit, fit_folds, folds_of
+from ct_brian.protocols.stdp.fitting import Fit, Fold, Predict, descend_together, fit_folds, folds_of
 from ct_brian.protocols.stdp.ranges import Ranges
-from ct_brian.protocols.stdp.rewriting import names_read
+from ct_brian.protocols.stdp.rewriting import moves_between_spikes, names_read
 from ct_brian.protocols.stdp.sketch import Sketch
 
 _AGREEMENT = 0.5  # in SEMs, root mean square: how near the sketch must be to the bench for its minimum to count
+_AT_BOUND = 2e-3
 _SIGNALS = {"tau_pre": {"x", "dx", "o_pre", "do_pre"}, "tau_post": {"o_post", "do_post"}}
 
 
@@ -31,7 +32,7 @@ class FitSettings(BenchSettings):
 
     settle: Duration | None = "1 s"
     """The time from a pattern's last spike until the rule is read."""
-    tau_bounds: Annotated[tuple[Duration, Duration], AfterValidator(_rising)] = ("5 ms", "200 ms")
+    tau_bounds: Annotated[tuple[Duration, Duration], AfterValidator(_rising)] = ("1 ms", "200 ms")
     """The bounds of `tau_pre` and `tau_post`, which are fitted for a rule that reads their signal."""
     scale_bounds: Annotated[tuple[float, float], AfterValidator(_rising)] = (0, 1000)
     """The bounds of the factor from readout to weight change, which is fitted for a rule without on_pre or on_post."""
@@ -46,6 +47,8 @@ class Fitted:
     """What the bench gives at the fitted parameters, and for each point at those fitted without it."""
 
     parameters: dict[str, Any]
+    at_bound: list[str]
+    """The parameters that the whole fit left at one of their bounds."""
     predicted: np.ndarray
     left_out: np.ndarray
     converged: np.ndarray
@@ -71,18 +74,7 @@ class Comparison:
         rule, data, settings = self._rule, self._data, self._settings
         rows = np.arange(len(data.sem))
         folds = folds_of(data.change, data.sem, (1, 1) if rule.spiking else settings.scale_bounds)
-        if len(self._ranges):
-            guess = [rule.parameters[name] for name in rule.bounds] + [getattr(settings, key) for key in self._signals]
-            sketch = Sketch(rule, data.patterns, settings)
-
-            def predict(points: np.ndarray) -> np.ndarray:
-                copies = self._copies(np.repeat(points, len(rows), axis=0), np.tile(rows, len(points)))
-                return sketch.changes(copies).reshape(len(points), len(rows))
-
-            effort = {"starts": settings.starts, "evaluations": settings.evaluations}
-            fits = fit_folds(predict, folds, self._ranges.point(guess), **effort)
-        else:
-            fits = [Fit(np.empty(0), self.as_written(), 0, True)] * len(folds)
+        fits = self._search(folds)
         # The whole fit in every condition, then each other fit in the condition that it has not seen.
         owners, conditions = np.concatenate([0 * rows, 1 + rows]), np.tile(rows, 2)
         points = np.array([fit.point for fit in fits])
@@ -94,7 +86,39 @@ class Comparison:
         parameters = {name: values[0] for name, values in zip(names, self._ranges.values(points), strict=True)}
         parameters |= {} if rule.spiking else {"readout scale": scales[0]}
         converged = np.array([fit.converged for fit in fits])
-        return Fitted(parameters, *np.split(simulated, 2), converged, bool(distance <= _AGREEMENT))
+        at_bound = [name for name, place in zip(names, points[0], strict=True) if min(place, 1 - place) < _AT_BOUND]
+        return Fitted(
+            parameters,
+            at_bound,
+            simulated[: len(rows)],
+            simulated[len(rows) :],
+            converged,
+            bool(distance <= _AGREEMENT),
+        )
+
+    def _search(self, folds: list[Fold]) -> list[Fit]:
+        rule, settings = self._rule, self._settings
+        if not len(self._ranges):
+            return [Fit(np.empty(0), self.as_written(), 0, True)] * len(folds)
+        written = [rule.parameters[name] for name in rule.bounds] + [getattr(settings, key) for key in self._signals]
+        guess = self._ranges.point(written)
+        fits = fit_folds(
+            self._sketch(fine=False), folds, guess, starts=settings.starts, evaluations=settings.evaluations
+        )
+        if not moves_between_spikes(rule):
+            return fits
+        reached = [(fold, fit.point) for fold, fit in zip(folds, fits, strict=True)]
+        return descend_together(self._sketch(fine=True), reached, settings.evaluations)
+
+    def _sketch(self, *, fine: bool) -> Predict:
+        sketch = Sketch(self._rule, self._data.patterns, self._settings, fine=fine)
+        rows = np.arange(len(self._data.sem))
+
+        def predict(points: np.ndarray) -> np.ndarray:
+            copies = self._copies(np.repeat(points, len(rows), axis=0), np.tile(rows, len(points)))
+            return sketch.changes(copies).reshape(len(points), len(rows))
+
+        return predict
 
     def _on_bench(self, copies: Copies | None) -> np.ndarray:
         return Bench(self._rule, self._neuron, self._data.patterns, self._settings, copies).run()

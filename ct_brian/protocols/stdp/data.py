@@ -68,7 +68,11 @@ class Data(Protocol):
             fit = comparison.fitted()
             metrics |= {"error_fit": data.error(fit.predicted), "error_loo": data.error(fit.left_out)}
             metrics |= {"converged": float(fit.converged.mean() * fit.faithful), "parameters": len(fit.parameters)}
-            arrays |= {"fit": fit.predicted, "loo": fit.left_out, "found": np.array([describe(fit.parameters)])}
+            arrays |= {
+                "fit": fit.predicted,
+                "loo": fit.left_out,
+                "found": np.array([describe(fit.parameters), ", ".join(fit.at_bound)]),
+            }
             notes = [f"{task['rule']} on {task['dataset']}: {fault}" for fault in _faults(fit, data)]
         return Outcome([{"metric": name, "value": value} for name, value in metrics.items()], arrays, notes)
 
@@ -85,7 +89,7 @@ class Data(Protocol):
             found = {metric: results.values(metric, **task) for metric in (*data_figures.ERRORS, "converged")}
             errors.append(task | {metric: values[0] for metric, values in found.items() if values.size})
             if "found" in (arrays := results.arrays(**task)[0]):
-                parameters.append(task | {"parameters": str(arrays["found"][0])})
+                parameters.append(task | dict(zip(("parameters", "at a bound"), arrays["found"].tolist(), strict=True)))
         tables = {"Mean squared error in SEMs, and the share of fits that converged": errors, "Fitted": parameters}
         return {title: pd.DataFrame(rows) for title, rows in tables.items() if rows}
 

@@ -1,6 +1,7 @@
 """The figures of `stdp-data`."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ct_brian.protocols.stdp.datasets import PUBLISHED, Dataset
 from ct_brian.protocols.style import BLACK, GREY, new_figure, plain, styles
 
 ERRORS = {"error_published": "file's parameters", "error_fit": "fitted", "error_loo": "left out of the fit"}
-_MARKS = {
+_MARKS: dict[str, dict[str, Any]] = {
     "error_published": {"marker": "x", "alpha": 0.6},
     "error_fit": {"marker": "o"},
     "error_loo": {"marker": "D", "markerfacecolor": "none"},

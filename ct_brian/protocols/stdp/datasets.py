@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from brian2 import Hz, ms
@@ -52,10 +53,10 @@ def read_dataset(path: Path) -> Dataset:
         with at(f"{path}, line {line}"):
             if sem[row] <= 0:
                 raise InputError(f"the SEM is {sem[row]:g}. Errors are measured in SEMs, so it must be above zero.")
-            count = int(repeats[row]) if repeats[row].is_integer() else float(repeats[row])
+            count: Any = int(repeats[row]) if repeats[row].is_integer() else float(repeats[row])
             patterns.append(spike_times(pre[row] * ms, post[row] * ms, repeats=count, rate=rates[row] * Hz))
     given = [""] * len(table) if table.find("label") is None else table.text("label")
-    labels = [label or _describe(*row) for label, *row in zip(given, pre, post, rates, strict=True)]
+    labels = [label or _describe(pre[row], post[row], rates[row]) for row, label in enumerate(given)]
     return Dataset(labels, patterns, change, sem)
 
 

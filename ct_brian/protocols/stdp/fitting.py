@@ -1,6 +1,6 @@
 """Bounded least squares on all of a data set and on each set with one point left out, with few calls of the model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -68,15 +68,20 @@ def fit_folds(predict: Predict, folds: list[Fold], guess: np.ndarray, *, starts:
     for index, fold in enumerate(folds):
         best = np.argsort((fold.residuals(predicted) ** 2).sum(axis=1), kind="stable")[:starts]
         begun += [(index, point) for point in screened[best]]
-
-    def answer(asked: list[np.ndarray]) -> list[np.ndarray]:
-        return np.split(predict(np.vstack(asked)), len(asked))
-
-    fits = in_lockstep([partial(_descend, folds[index], point, evaluations) for index, point in begun], answer)
+    fits = descend_together(predict, [(folds[index], point) for index, point in begun], evaluations)
     return [
         min((fit for (owner, _), fit in zip(begun, fits, strict=True) if owner == index), key=lambda fit: fit.cost)
         for index in range(len(folds))
     ]
+
+
+def descend_together(predict: Predict, starts: Iterable[tuple[Fold, np.ndarray]], evaluations: int) -> list[Fit]:
+    """A local fit of each fold from its point. Each call of `predict` serves all that are still under way."""
+
+    def answer(asked: list[np.ndarray]) -> list[np.ndarray]:
+        return np.split(predict(np.vstack(asked)), len(asked))
+
+    return in_lockstep([partial(_descend, fold, point, evaluations) for fold, point in starts], answer)
 
 
 def _descend(fold: Fold, start: np.ndarray, evaluations: int, ask: Ask) -> Fit:

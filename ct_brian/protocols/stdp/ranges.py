@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 from brian2 import Quantity, get_dimensions
 
-from ct_brian.catalog.quantities import to_text
-
 
 class Ranges:
-    """Maps the unit cube onto parameters' bounds: by ratios where the least value is above zero, else by differences."""
+    """Maps the unit cube onto parameters' bounds: by ratios where both are above zero, else by differences."""
 
     def __init__(self, bounds: Sequence[tuple[Any, Any]]) -> None:
         self._dimensions = [get_dimensions(least) for least, _ in bounds]
@@ -37,5 +35,11 @@ class Ranges:
 
 def describe(parameters: Mapping[str, Any]) -> str:
     """Parameters on one line, to three digits."""
-    rounded = {name: Quantity(float(f"{float(v):.3g}"), dim=get_dimensions(v)) for name, v in parameters.items()}
-    return ", ".join(f"{name} = {to_text(value)}" for name, value in rounded.items())
+    return ", ".join(f"{name} = {_short(value)}" for name, value in parameters.items())
+
+
+def _short(value: Any) -> str:
+    if get_dimensions(value).is_dimensionless:
+        return f"{float(value):.3g}"
+    unit = value.get_best_unit()
+    return f"{float(value / unit):.3g} {unit}"

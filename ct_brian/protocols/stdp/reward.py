@@ -18,7 +18,7 @@ from ct_brian.protocols.stdp.reward_task import TaskSettings, credit
 from ct_brian.protocols.style import GREY, new_figure, styles
 
 RELIABLE = 0.9
-_AS_GOOD = 0.02  # candidates whose accuracy is this near the best count as equal, and the strongest of them is taken
+MAX_STORED = 10**8
 
 
 class DistalReward(Protocol):
@@ -43,6 +43,13 @@ class DistalReward(Protocol):
             for time in getattr(settings, name) if name == "delays" else [getattr(settings, name)]:
                 if abs(float(time / settings.dt) - settings.steps(time)) > 1e-6 or not settings.steps(time):
                     raise InputError(f"{name}: {time} is not a whole number of time steps of {settings.dt}.")
+        trials, synapses = settings.inputs * settings.turns, settings.inputs * settings.networks
+        seconds = trials * settings.trial_steps(max(settings.tuned_at, *settings.delays)) * settings.dt
+        spikes = float(seconds * max(synapses * settings.input_rate, settings.networks * max(settings.strays)))
+        if max(spikes, trials * synapses * settings.candidates) > MAX_STORED:
+            raise InputError(
+                f"The task would hold over {MAX_STORED:,} spikes or readouts. Take fewer networks, and more --seeds."
+            )
 
     def tasks(self) -> list[Task]:
         strays = sorted({float(rate / Hz) for rate in self.settings.strays})
@@ -57,7 +64,7 @@ class DistalReward(Protocol):
         for delay in sorted({float(delay / second) for delay in settings.delays}):
             rng = np.random.default_rng([task["seed"], settings.steps(delay * second)])
             (got,) = credit(rule, settings, delay * second, stray, rng, chosen)
-            metrics = {"accuracy": got.accuracy, "strength": got.strength}
+            metrics = {"accuracy": got.accuracy, "separation": got.separation, "strength": got.strength}
             rows += [{"delay_s": delay, "metric": name, "value": value} for name, value in metrics.items()]
         notes = [] if chosen else [f"{task['rule']} was not tuned: its file gives no [bounds]."]
         return Outcome(rows, {"tuned": np.array([describe({key: one[0] for key, one in chosen.items()})])}, notes)
@@ -66,14 +73,15 @@ class DistalReward(Protocol):
         strays = sorted({task["stray_hz"] for task in results.tasks})
         if not strays:
             return
+        chance = 1 / self.settings.inputs
         figure, grid = new_figure(2, len(strays), panel=(3.6, 2.8), sharex=True, sharey="row")
         for (top, bottom), stray in zip(grid.T, strays, strict=True):
             for label, look in styles(self.rules, markers=True).items():
                 found = self._summary(results, label, stray)
                 top.plot(found.index, found["accuracy"], **look)
                 top.fill_between(found.index, found["low"], found["high"], color=look["color"], alpha=0.15, lw=0)
-                bottom.plot(found.index, found["relative"].clip(1e-3, 1e3), **look)
-            top.axhline(1 / self.settings.inputs, color=GREY, linewidth=0.8, linestyle=":", label="chance")
+                bottom.plot(found.index, found["relative"].where(found["low"] > chance).clip(1e-3, 1e3), **look)
+            top.axhline(chance, color=GREY, linewidth=0.8, linestyle=":", label="chance")
             top.set(title=f"stray output spikes: {stray:g} Hz", ylim=(0, 1.03))
             bottom.set(xscale="log", yscale="log", xlabel="delay of the reward (s)")
             for axes in (top, bottom):
@@ -84,8 +92,9 @@ class DistalReward(Protocol):
             *grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=min(2 * len(strays), 6)
         )
         caption = (
-            "Above: the share of networks in which the right synapse gains most, with its 95% interval. Below: how much "
-            "more it gains than the others, which sets the learning rate that a rule needs; drawn between 0.001 and 1000."
+            "Above: the share of networks in which the right synapse gains most, with its 95% interval. Below: how "
+            "much more it gains than the others, which sets the learning rate that a rule needs. Values beyond 0.001 "
+            "and 1000 are drawn at those limits, and none where the rule is at chance."
         )
         yield Plot("credit", figure, caption)
 
@@ -130,13 +139,11 @@ def _cases(results: Results) -> list[tuple[str, float]]:
 
 
 def _tuned(rule: Rule, settings: Any, stray: Any, rng: np.random.Generator) -> dict[str, Any]:
-    """The best of the candidates, with each parameter as an array of one value."""
+    """The candidate that best separates the right synapse, with each parameter as an array of one value."""
     if not rule.bounds:
         return {}
     points = qmc.LatinHypercube(len(rule.bounds), scramble=False, seed=0).random(settings.candidates)
     tried = dict(zip(rule.bounds, Ranges(list(rule.bounds.values())).values(points), strict=True))
     credits = credit(rule, settings, settings.tuned_at, stray, rng, tried)
-    accuracy = np.array([got.accuracy for got in credits])
-    as_good = np.flatnonzero(accuracy >= accuracy.max() - _AS_GOOD - 1e-9)
-    best = max(as_good, key=lambda index: credits[index].strength)
+    best = int(np.argmax([got.separation for got in credits]))
     return {name: values[best : best + 1] for name, values in tried.items()}

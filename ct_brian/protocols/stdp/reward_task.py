@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from brian2 import Network
+from brian2 import Clock, Network
 from pydantic import Field, PositiveInt
 
 from ct_brian.catalog.build import build_synapses, simulate
@@ -19,7 +19,7 @@ from ct_brian.catalog.quantities import Duration, Rate
 from ct_brian.language import StateMonitor
 from ct_brian.protocols.stdp.bench import SignalSettings
 from ct_brian.protocols.stdp.rewriting import readable_at_any_time
-from ct_brian.protocols.stdp.stimulation import imposed, stimulated
+from ct_brian.protocols.stdp.stimulation import Schedule, X, imposed, presynaptic, stimulated
 
 
 class TaskSettings(SignalSettings):
@@ -35,7 +35,7 @@ class TaskSettings(SignalSettings):
     """The inputs of each neuron."""
     turns: PositiveInt = 4
     """The trials that each input gets, and so the number of rewards."""
-    networks: int = Field(default=50, ge=2)
+    networks: int = Field(default=100, ge=2)
     """Independent neurons, each with its own inputs."""
     input_rate: Rate = "1 Hz"
     """The random spikes of each input, which have no effect on the neuron."""
@@ -47,6 +47,10 @@ class TaskSettings(SignalSettings):
     def steps(self, time: Any) -> int:
         """A time as a whole number of steps."""
         return round(float(time / self.dt))
+
+    def trial_steps(self, delay: Any) -> int:
+        """The length of a trial."""
+        return self.steps(self.pause) + self.steps(self.latency) + self.steps(delay)
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,12 @@ class Credit:
         """How much more the right synapse gains than the others, in units of the readout."""
         return float(self.weights[:, 0].mean() - self.weights[:, 1:].mean())
 
+    @property
+    def separation(self) -> float:
+        """`strength` in standard deviations of the other synapses. Unlike `accuracy`, it has no ceiling."""
+        spread = self.weights[:, 1:].std()
+        return float(self.strength / spread) if spread else 0.0
+
 
 def credit(
     rule: Rule, settings: TaskSettings, delay: Any, stray: Any, rng: np.random.Generator, varying: Mapping[str, Any]
@@ -78,7 +88,7 @@ def credit(
     size, networks, dt = settings.inputs, settings.networks, settings.dt
     turn = settings.steps(settings.pause)
     answer = turn + settings.steps(settings.latency)
-    length, trials = answer + settings.steps(delay), size * settings.turns
+    length, trials = settings.trial_steps(delay), size * settings.turns
     whose = rng.permuted(np.tile(np.arange(trials) % size, (networks, 1)), axis=1)
 
     def train(trials_given: np.ndarray, offset: int, rate: Any) -> np.ndarray:
@@ -87,10 +97,9 @@ def credit(
 
     before = [train(np.flatnonzero(order == k), turn, settings.input_rate) for order in whose for k in range(size)]
     after = [train(np.arange(trials), answer, stray) for _ in range(networks)]
-    pre = stimulated(imposed(settings.tau_pre), before, np.arange(networks * size), dt, name="before")
-    post = stimulated(
-        imposed(settings.tau_post, settings.jump), after, np.tile(range(networks), sets), dt, name="after"
-    )
+    clock = Clock(dt)
+    pre = presynaptic(settings.tau_pre, Schedule(before), np.arange(networks * size), clock)
+    post = stimulated(imposed(settings.tau_post, settings.jump), Schedule(after), np.tile(range(networks), sets), clock)
     sources = np.repeat(np.arange(networks * size), sets)
     which_set = np.tile(np.arange(sets), networks * size)
     synapses = build_synapses(
@@ -98,8 +107,9 @@ def credit(
         pre,
         post,
         connect={"i": sources, "j": which_set * networks + sources // size},
+        x=X,
         varying={name: values[which_set] for name, values in varying.items()},
-        dt=dt,
+        clock=clock,
         name="plastic",
     )
     monitor = StateMonitor(synapses, rule.readout, record=np.arange(len(sources)), dt=length * dt, name="trial_ends")

@@ -32,11 +32,13 @@ def readable_at_any_time(rule: Rule) -> Rule:
     return rule.model_copy(update={"equations": rule.equations.replace("event-driven", "clock-driven")})
 
 
-def paced(model: AnyModel, pace: str, time: str) -> AnyModel:
-    """The model on a clock of its own, whose step lasts `pace` steps of Brian2's and ends at `time`.
+def paced(model: AnyModel, suffix: str) -> AnyModel:
+    """The model on a clock of its own, whose step lasts `own_pace` of Brian2's and whose time is `own_time`.
 
-    The copy uses the default method, which follows a linear equation exactly over a step of any length.
+    Both names take the `suffix`. The copy uses the default method, which follows a linear equation exactly over a step
+    of any length.
     """
+    pace, time = f"own_pace{suffix}", f"own_time{suffix}"
 
     def on_own_clock(code: str) -> str:
         return re.sub(r"\bt\b", time, re.sub(r"\bdt\b", f"({pace}*dt)", code))

@@ -29,7 +29,7 @@ class Window(Protocol):
 
     class Settings(BenchSettings):
         reach: Duration = "100 ms"
-        """The longest interval, on either side. The interval is the postsynaptic spike's time less the presynaptic's."""
+        """The longest interval on either side. An interval is the time from pre- to postsynaptic spike."""
         spacing: Duration = "2 ms"
         """The distance between intervals."""
         deltas: list[Time] | None = Field(default=None, min_length=1, max_length=MAX_INTERVALS)

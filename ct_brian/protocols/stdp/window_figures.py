@@ -12,7 +12,7 @@ from ct_brian.catalog.models import Rule
 from ct_brian.protocols.base import Arrays, Plot, Results, Task
 from ct_brian.protocols.style import BLACK, BLUE, GREY, new_figure, plain, styles
 
-SHOWN_MS = (-20, 20)
+SHOWN_MS = (-10, 10)
 """The intervals whose time courses are drawn."""
 
 Exact = Callable[[Task, np.ndarray], np.ndarray | None]
@@ -26,7 +26,7 @@ def windows(results: Results, rules: Mapping[str, Rule], exact: Exact) -> Plot:
     neurons = list(dict.fromkeys(task["neuron"] for task in results.tasks))
     across = min(len(labels), _PER_ROW)
     down = math.ceil(len(labels) / across)
-    figure = Figure(figsize=(max(2.9 * across, 8), 2.5 + 2.35 * down), layout="constrained")
+    figure: Any = Figure(figsize=(max(2.9 * across, 8), 2.5 + 2.35 * down), layout="constrained")
     above, below = figure.subfigures(2, 1, height_ratios=(2.1, 0.4 + 2.35 * down))
     look = styles(rules)
     _pairings(above.subplots(1, 2, sharey=True), results.arrays(**results.tasks[0])[0], look[labels[0]])
