@@ -94,11 +94,9 @@ def build_synapses(
     equations, constants = _assemble(rule, supplied, varying or {}, namespace or {})
     if rule.smoothing is not None and options.get("smoothing") is None:
         options["smoothing"] = rule.smoothing
-    pathways = {"on_pre": _code(f"{rule.on_pre}\n{on_pre}"), "on_post": _code(rule.on_post)}
+    options |= {"on_pre": _code(f"{rule.on_pre}\n{on_pre}"), "on_post": _code(rule.on_post)}
     with _blamed_on(rule):
-        synapses = language.Synapses(
-            source, target, equations, namespace=constants, **pathways, **_with_method(rule, options)
-        )
+        synapses = language.Synapses(source, target, equations, namespace=constants, **_with_method(rule, options))
         synapses.connect(**(connect or {}))
         _start(synapses, rule, {**(varying or {}), **rule.starting_values()})
     return synapses

@@ -66,7 +66,7 @@ def load_experiment(name_or_path: str | Path) -> Experiment:
         neurons = [_model(entry, "neuron", path, None) for entry in _entries(content, "neurons")]
         rules = [_model(entry, "rule", path, rule_settings) for entry in _entries(content, "rules")]
         require_distinct_labels([*neurons, *rules])
-        resolved = {"seeds": seed_list(content.get("seeds", 1)), "rule_settings": rule_settings}
+        resolved: dict[str, Any] = {"seeds": seed_list(content.get("seeds", 1)), "rule_settings": rule_settings}
     resolved |= {"origin": origin, "folder": path.parent}
     experiment = Experiment.parse({"name": path.stem, **content, **resolved, "rules": [], "neurons": []}, origin)
     dotted = {"settings": flattened(experiment.settings), "sweep": flattened(experiment.sweep)}

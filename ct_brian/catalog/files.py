@@ -41,7 +41,7 @@ def find(name_or_path: str | Path, *kinds: Kind, folder: Path = Path()) -> Path:
 
 def flattened(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested tables as one, with dotted keys: TOML reads `lag.tau = 1` as a table `lag`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tables.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat

@@ -51,7 +51,7 @@ def to_quantity(value: Any) -> Any:
         raise InputError(f"{value!r} is not a number, or a quantity such as '20 ms'.")
     if not math.isfinite(result):
         raise InputError(f"{value} is not finite.")
-    return float(result) if have_same_dimensions(result, 1) else Quantity(float(result), dim=result.dim)
+    return float(result) if have_same_dimensions(result, 1) else Quantity(float(result), dim=get_dimensions(result))
 
 
 def to_text(value: Any) -> float | str:

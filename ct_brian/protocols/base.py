@@ -126,6 +126,8 @@ class Protocol(ABC):
     """The kinds of model that the protocol runs. It gets at least one of each, and none of the others."""
     columns: ClassVar[tuple[str, ...]] = ()
     """The order of the axes in results.csv, where it is not that of the task's keys and then the rows'."""
+    parallel_from: ClassVar[int] = 2
+    """The fewest tasks for which it pays to start worker processes, which takes a second or two."""
 
     def __init__(
         self,

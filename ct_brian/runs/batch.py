@@ -36,7 +36,7 @@ class Workers:
         if self.scheduler and not find_spec("distributed"):
             raise InputError("A scheduler needs Dask. Install it with: pip install 'ct-brian[dask]'")
 
-    def run(self, job: Callable[[int], Job], indices: Sequence[int], *, isolate: bool) -> Finished:
+    def run(self, job: Callable[[int], Job], indices: Sequence[int], *, isolate: bool, parallel_from: int) -> Finished:
         """Runs the jobs. With `isolate`, never in this process, which a task might kill."""
         cores = self.jobs or cpu_count()
         workers = min(cores, len(indices))
@@ -45,7 +45,7 @@ class Workers:
 
             with cluster.connect(self.scheduler) as client:
                 yield from cluster.on_dask(job, indices, client)
-        elif workers == 1 and not isolate:
+        elif not isolate and (workers == 1 or (self.jobs is None and len(indices) < parallel_from)):
             yield from in_this_process(job, indices, cores)
         else:
             yield from on_processes(job, indices, workers, cores // workers)
@@ -62,6 +62,7 @@ class Batch:
     is_sweep: bool
     pilots: Collection[int] = ()
     """Tasks that go first. Bad input in one of them ends the run, since the rest would only repeat the message."""
+    parallel_from: int = 2
     records: dict[int, Record] = field(default_factory=dict)
     failures: dict[int, Failure] = field(default_factory=dict)
     resumed: int = 0
@@ -79,7 +80,9 @@ class Batch:
         try:
             with (
                 _progress_bar(title, self.resumed, len(self.axes), shown=progress) as advance,
-                closing(workers.run(self.job, missing, isolate=self.is_sweep)) as finished,
+                closing(
+                    workers.run(self.job, missing, isolate=self.is_sweep, parallel_from=self.parallel_from)
+                ) as finished,
             ):
                 for index, outcome in finished:
                     self._take(index, outcome)

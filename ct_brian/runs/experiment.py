@@ -81,7 +81,7 @@ def run(
         folder = Folder(Path(out).expanduser(), manifest.content)
     elif inside is not None:
         folder = Folder.first_fitting(inside / plan.experiment.name, manifest.content)
-    batch = Batch(plan.axes(), plan.job, folder, bool(plan.sweep), plan.pilots())
+    batch = Batch(plan.axes(), plan.job, folder, bool(plan.sweep), plan.pilots(), plan.base.protocol.parallel_from)
     with folder.claimed(manifest.inputs) if folder else nullcontext():
         batch.finish(workers, plan.experiment.name, progress=progress)
         table = batch.conclude([*plan.sweep_columns.values(), *plan.base.protocol.columns])

@@ -1,24 +1,38 @@
 """Sends a user's function to workers that do not have the user's script, and tells when it has changed."""
 
 import inspect
+import io
 import pickle
 import re
+import site
 import sys
 import sysconfig
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from numbers import Number
+from pkgutil import resolve_name
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import brian2
 import cloudpickle
 import joblib
 from brian2 import Equations, Quantity, TimedArray, Unit
 
 from ct_brian.errors import InputError
 
-_INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
+_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Brian2's globals must be the worker's own: a change to a copy of `prefs` would do nothing."""
+
+    def reducer_override(self, item: Any) -> Any:
+        for name in ("defaultclock", "device", "prefs", "magic_network"):
+            if item is getattr(brian2, name):
+                return resolve_name, (f"brian2:{name}",)
+        return super().reducer_override(item)
 
 
 class Shipped:
@@ -31,17 +45,19 @@ class Shipped:
         self._functions = _own_functions(function)
         self._function = function
         scopes = [(own, _constants(own)) for own in self._functions]
+        buffer = io.BytesIO()
         with ExitStack() as undo:
             for name in {own.__module__ for own in self._functions} & sys.modules.keys() - {"__main__"}:
                 if name not in cloudpickle.list_registry_pickle_by_value():
                     cloudpickle.register_pickle_by_value(sys.modules[name])
                     undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
             try:
-                self._pickled = cloudpickle.dumps((function, scopes))
+                _Pickler(buffer).dump((function, scopes))
             except (TypeError, AttributeError, pickle.PicklingError) as error:
                 raise InputError(
                     f"The function cannot be sent to a worker: {error}. Build Brian2's objects inside it."
                 ) from error
+        self._pickled = buffer.getvalue()
 
     def __getstate__(self) -> dict[str, bytes]:
         return {"_pickled": self._pickled}
@@ -84,15 +100,21 @@ def _own_functions(function: Any) -> list[FunctionType]:
         item = waiting.pop()
         if isinstance(item, partial) or inspect.ismethod(item):
             waiting.append(item.func if isinstance(item, partial) else item.__func__)
-        elif isinstance(item, FunctionType) and item not in found and not _is_installed(item):
+        elif isinstance(item, ModuleType) and _is_users(item.__name__, getattr(item, "__file__", None)):
+            waiting += [value for value in vars(item).values() if isinstance(value, FunctionType)]
+        elif (
+            isinstance(item, FunctionType)
+            and item not in found
+            and _is_users(item.__module__, item.__code__.co_filename)
+        ):
             found.append(item)
             waiting += _referenced(item).values()
     return found
 
 
-def _is_installed(function: FunctionType) -> bool:
-    is_ours = function.__module__.partition(".")[0] == "ct_brian"
-    return is_ours or function.__code__.co_filename.startswith(_INSTALLED)
+def _is_users(module: str | None, file: str | None) -> bool:
+    is_ours = str(module).partition(".")[0] == "ct_brian"
+    return file is not None and not is_ours and not file.startswith((*_INSTALLED, "<frozen"))
 
 
 def _referenced(function: FunctionType) -> dict[str, Any]:

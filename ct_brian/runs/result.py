@@ -63,7 +63,7 @@ class Result:
 
     def __repr__(self) -> str:
         parts = [f"{self.experiment['name']}: {len(self.table):,} rows; figures: {', '.join(self.figures) or 'none'}"]
-        for title, table in self.tables.items():
+        for title, table in (self.tables or {"The first rows": self.table.head(10)}).items():
             parts.append(f"{title}\n{_cells(table).to_string(index=False, max_rows=_SHOWN_ROWS)}")
         parts.append("\n".join(f"[{claim.verdict}] {claim.statement}\n    {claim.measured}" for claim in self.claims))
         return "\n\n".join(filter(None, [*parts, *self.notes]))

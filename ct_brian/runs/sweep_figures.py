@@ -55,13 +55,17 @@ def sweep_plots(table: pd.DataFrame, sweep: Mapping[str, Sequence[Any]]) -> Iter
         line = next((column for column in _LINE_AXES if column in rows), None) if len(axes) == 1 else None
         rows, panels, fixed = _few_panels(rows, [column for column in others if column != line])
         seeds = rows["seed"].nunique() if "seed" in rows else 1
+        keys = [column for column in rows if column not in ("seed", "value")]
+        has_spread = seeds > 1 and rows.groupby(keys, dropna=False)["value"].nunique().max() > 1
         if len(axes) == 1:
             figure = _lines(rows, axes[0], line, panels, style.styles(labels or [metric], markers=True))
             spread = f" Mean of {seeds} seeds, with a band of one standard deviation."
         else:
-            figure = _heat_maps(rows, axes, panels, with_spread=seeds > 1)
+            figure = _heat_maps(rows, axes, panels, with_spread=has_spread)
             spread = f" Mean (above) and standard deviation (below) of {seeds} seeds."
-        caption = f"{metric} over {' and '.join(axis.column for axis in axes)}{fixed}.{spread if seeds > 1 else ''}"
+        if not has_spread:
+            spread = f" All {seeds} seeds give the same." if seeds > 1 else ""
+        caption = f"{metric} over {' and '.join(axis.column for axis in axes)}{fixed}.{spread}"
         yield Plot("sweep-" + re.sub(r"[^\w.-]", "_", metric), figure, caption)
 
 

@@ -6,11 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ct_brian as ct
-from ct_brian.catalog.experiment import load_experiment
 from ct_brian.catalog.files import shipped
 from ct_brian.catalog.quantities import to_quantity, to_text
 from ct_brian.errors import InputError
-from ct_brian.runs.plan import Changes, Plan
 
 CAUSALITY = shipped("rule")["causality"].read_text()
 LAG = shipped("neuron")["lag"].read_text()
@@ -32,11 +30,6 @@ def test_every_shipped_model_loads_and_travels(kind, name):
     assert model.summary
     assert model.source
     assert pickle.loads(pickle.dumps(model)) == model
-
-
-@pytest.mark.parametrize("name", sorted(shipped("experiment").keys() - {"infer"}))
-def test_every_shipped_experiment_has_tasks(name):
-    assert Plan(load_experiment(name), Changes()).tasks
 
 
 def test_a_file_from_windows_reads_the_same(load):

@@ -31,6 +31,16 @@ def test_with_a_static_neuron_warps_leave_the_causality_trace_and_a_verdict_can_
     assert [claim.holds for claim in result.claims] == [True, False, True, False]
 
 
+def test_a_noisy_neuron_is_refused_until_the_rule_smooths_it():
+    lag = ct.load_model("lag")
+    noisy = lag.model_copy(update={"equations": lag.equations.replace("/tau", "/tau + xi/sqrt(tau)")})
+    with pytest.raises(InputError, match=r"of 'lag' reaches.*--set rule\.smoothing=2ms"):
+        ct.run_experiment("traces", neurons=noisy)
+    result = ct.run_experiment("traces", neurons=noisy, rules="causality", seeds=2, **{"rule.smoothing": "2ms"})
+    assert len(set(values(result, "final", "causality"))) == 10
+    assert result.experiment["rules"][0]["smoothing"] == "2 ms"
+
+
 def test_a_users_signal_matches_an_independent_integration(tmp_path):
     times = np.arange(0, 201, 2.0)
     signal = 3 * np.sin(times / 15)

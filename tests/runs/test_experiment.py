@@ -9,7 +9,10 @@ from filelock import FileLock
 
 import ct_brian as ct
 from ct_brian.catalog.experiment import load_experiment
+from ct_brian.catalog.files import shipped
 from ct_brian.errors import DivergedError, InputError
+from ct_brian.runs.folder import Folder
+from ct_brian.runs.manifest import Manifest
 from ct_brian.runs.plan import Changes, Plan
 from ct_brian.runs.record import Record
 
@@ -97,6 +100,15 @@ def test_a_moved_results_folder_repeats_without_the_users_files(toy):
     assert (by_rule(again, "text")["mine"], again.notes) == (7, [])
     Path("moved/inputs/number.txt").write_text("8")
     assert "inputs/number.txt has changed" in run("moved").notes[0]
+
+
+@pytest.mark.parametrize("name", sorted(shipped("experiment").keys() - {"infer"}))
+def test_every_shipped_experiment_reads_back_from_its_results_folder(name, tmp_path):
+    plan = Plan(load_experiment(name), Changes())
+    with Folder(tmp_path, Manifest(plan).content).claimed():
+        again = Plan(load_experiment(tmp_path), Changes())
+    assert again.tasks == plan.tasks
+    assert Manifest(again).content == Manifest(plan).content
 
 
 def test_a_finished_folder_is_left_as_it_is(toy):

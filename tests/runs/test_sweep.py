@@ -31,6 +31,12 @@ def test_a_users_model_runs_as_in_the_script_that_defines_it():
     assert (measured["seed"].tolist(), set(measured["threads"])) == ([3, 4, 3, 4], {1})
 
 
+def test_brian2s_globals_are_the_workers_own():
+    clock, preferences = b2.defaultclock, b2.prefs
+    copied = Shipped(lambda: (clock, preferences)).load()()
+    assert (copied[0] is clock, copied[1] is preferences) == (True, True)
+
+
 def fragile(fate):
     if Path("mended").exists():
         return 2

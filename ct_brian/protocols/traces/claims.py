@@ -8,7 +8,7 @@ from ct_brian.protocols.base import Arrays, Claim, Results
 from ct_brian.protocols.traces.signals import MARKS
 
 STAYS = 0.05
-"""A trace stays if, on average over the signal, no warp moves it by this fraction of the input's range."""
+"""A trace stays if, on average over the signal, no warp moves it by this fraction of its own range."""
 
 
 def figure_3(neuron: str, courses: Mapping[str, Arrays]) -> Iterator[Claim]:
@@ -33,10 +33,10 @@ def figure_3(neuron: str, courses: Mapping[str, Arrays]) -> Iterator[Claim]:
         )
 
 
-def warps(neuron: str, results: Results, input_range: float) -> Iterator[Claim]:
+def warps(neuron: str, results: Results) -> Iterator[Claim]:
     """Whether the causality trace stays under warps, and an eligibility trace does not."""
-    distances = results.rows("warp_distance", neuron=neuron).groupby("rule", sort=False)["value"].max() / input_range
-    bound = f"of the input's range, against a bound of {STAYS:.0%}"
+    distances = results.rows("warp_distance", neuron=neuron).groupby("rule", sort=False)["value"].max()
+    bound = f"of its range, against a bound of {STAYS:.0%}"
     if "causality" in distances:
         yield Claim(
             f"The causality trace stays when time is warped ({neuron} neuron)",
@@ -46,7 +46,7 @@ def warps(neuron: str, results: Results, input_range: float) -> Iterator[Claim]:
     for rule, distance in distances.items():
         if str(rule).startswith("eligibility"):
             yield Claim(
-                f"The trace {rule} does not stay when time is warped ({neuron} neuron)",
+                f"The trace {rule} moves when time is warped ({neuron} neuron)",
                 f"the worst warp moves it by {distance:.1%} {bound}",
                 distance >= STAYS,
             )

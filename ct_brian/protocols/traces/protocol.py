@@ -25,6 +25,7 @@ class Traces(Protocol):
     """Each warp is one neuron and one synapse of the same network."""
 
     columns = ("neuron", "rule", "seed", "warp", "time_ms")
+    parallel_from = 12
 
     class Settings(BaseSettings):
         input: InputFile | None = None
@@ -43,7 +44,7 @@ class Traces(Protocol):
         """How long the neuron gets the first drive, with no input to the trace, before the signal starts."""
         dt: Duration | None = None
         """The time step. By default 0.5 ms, or the signal's own step if that is finer."""
-        samples: int = Field(default=101, ge=2)
+        samples: int = Field(default=101, ge=2, le=1_000_000)
         """At how many moments the results hold the output and the trace."""
 
     def prepare(self) -> None:
@@ -72,27 +73,19 @@ class Traces(Protocol):
 
     def run(self, task: Task) -> Outcome:
         phases, output, trace = self._play(task)
-
-        def against_phase(recorded: np.ndarray, points: int) -> np.ndarray:
-            grid = np.linspace(0, 1, points)
-            return np.array(
-                [np.interp(grid, phase, row[: len(phase)]) for phase, row in zip(phases, recorded, strict=True)]
-            )
-
-        courses = against_phase(trace, max(len(phases[0]), _DRAWN_POINTS))
+        courses = _against_phase(phases, trace, max(len(phases[0]), _DRAWN_POINTS))
         rows: list[dict[str, Any]] = []
         for warp, phase, course, played in zip(self.warps, phases, courses, output, strict=True):
-            measured = {
-                "final": course[-1],
-                "warp_distance": np.abs(course - courses[0]).mean(),
-                "output_variation": np.abs(np.diff(played[: len(phase)])).sum(),
-            }
+            measured = {"final": course[-1], "output_variation": np.abs(np.diff(played[: len(phase)])).sum()}
+            if span := np.ptp(courses[0]):
+                measured["warp_distance"] = np.abs(course - courses[0]).mean() / span
             rows += [{"warp": warp.label, "metric": metric, "value": value} for metric, value in measured.items()]
-        times = np.round(1e3 * np.linspace(*self.signal.times[[0, -1]], self.settings.samples), 9)
+        times = np.linspace(1e3 * self.signal.times[0], 1e3 * self.signal.times[-1], self.settings.samples).round(9)
+        arrays = {}
         for metric, recorded in (("output", output), ("trace", trace)):
-            samples = zip(times, against_phase(recorded, len(times))[0], strict=True)
+            samples = zip(times, _against_phase(phases, recorded, len(times))[0], strict=True)
             rows += [{"warp": "none", "time_ms": time, "metric": metric, "value": value} for time, value in samples]
-        arrays = {"output": against_phase(output, _DRAWN_POINTS), "trace": against_phase(trace, _DRAWN_POINTS)}
+            arrays[metric] = _against_phase(phases, recorded, _DRAWN_POINTS)
         return Outcome(rows, arrays, self.signal.notes)
 
     def _play(self, task: Task) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
@@ -139,8 +132,8 @@ class Traces(Protocol):
         for neuron in self.neurons:
             if self.settings.input is None:
                 yield from claims.figure_3(neuron, self._courses(results, neuron))
-            if len(self.warps) > 1 and (span := np.ptp(self.signal.input)):
-                yield from claims.warps(neuron, results, span)
+            if len(self.warps) > 1:
+                yield from claims.warps(neuron, results)
 
     def tables(self, results: Results) -> dict[str, pd.DataFrame]:
         final = results.rows("final").pivot_table("value", ["neuron", "rule"], "warp", sort=False)
@@ -159,3 +152,9 @@ class Traces(Protocol):
                     f"The output of the {neuron} neuron hardly moved (by {variation.max():.2g} in all), so a causality "
                     "trace takes in next to nothing. Scale the drive with the setting 'weight'."
                 )
+
+
+def _against_phase(phases: list[np.ndarray], recorded: np.ndarray, points: int) -> np.ndarray:
+    """Each warp's recording at evenly spaced moments of the signal's own time."""
+    grid = np.linspace(0, 1, points)
+    return np.array([np.interp(grid, phase, row[: len(phase)]) for phase, row in zip(phases, recorded, strict=True)])
