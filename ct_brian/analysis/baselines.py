@@ -116,7 +116,7 @@ def _residual_products(
 ) -> tuple[np.ndarray, ShiftedProducts]:
     """The sums of all lags times the residuals of the fit: in each part, and at each shift."""
     size = len(sampled.names)
-    by_part = np.zeros((parts, order, size, size), sampled.dtype)
+    by_part: np.ndarray = np.zeros((parts, order, size, size), sampled.dtype)
     shifted = ShiftedProducts(shifts, order * size, size, sampled.dtype)
     by_lag: np.ndarray = weights.astype(sampled.dtype).reshape(order, size, size)
     for (now, *past), whole in _lagged(sampled, order):

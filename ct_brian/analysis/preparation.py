@@ -67,9 +67,11 @@ def _filtered(spikes: Spikes, grid: Grid, notes: list[str]) -> FilteredSpikes:
             raise InputError(f"'{name}' has a spike time that is not a finite number.")
     trains = [train[grid.holds(train)] for train in ordered]
     whole = grid.start is None and grid.stop is None
-    active = np.array([len(train) > 0 for train in trains])
-    names = _kept(spikes.names, active, "no spikes" + ("" if whole else " between start and stop"), notes)
-    trains = [train for train in trains if len(train)]
+    active = np.array([len(train) > 1 for train in trains])
+    names = _kept(
+        spikes.names, active, "no spikes" + ("" if whole else " between start and stop") + ", or only one", notes
+    )
+    trains = [train for train in trains if len(train) > 1]
     first, last = min(train[0] for train in trains), max(train[-1] for train in trains)
     dt = grid.dt or max(DEFAULT_STEP, spikes.resolution)
     _check_size(len(names), (last - first) / dt, dt)
@@ -91,19 +93,27 @@ def _regular(signals: Signals, grid: Grid, notes: list[str]) -> ScaledSignals:
         values = values[grid.holds((np.arange(len(values)) + 1e-6) * period)]
     else:
         if not np.isfinite(times).all():
-            raise InputError(f"Sample {np.argmin(np.isfinite(times)) + 1:,} has no time.")
+            values, times = _without_blank_rows(values, times)
         if (np.diff(times) < 0).any():
             order = np.argsort(times, kind="stable")
             values, times = values[order], times[order]
             notes.append("The samples were not in order of time, and were sorted.")
         part = grid.holds(times)
         if part.stop - part.start < 2:
-            raise InputError(f"Too few samples between start and stop: times run from {times[0]:g} to {times[-1]:g} s.")
+            span = f"times run from {times[0]:g} to {times[-1]:g} s" if len(times) else "there are none at all"
+            raise InputError(f"Too few samples between start and stop: {span}.")
         values, period = _with_gaps_marked(values[part], times[part], notes)
         block = _block(grid.dt, period)
     _check_size(len(signals.names), len(values) / block, period * block)
     size = len(signals.names)
     return ScaledSignals(signals.names, period * block, values, np.zeros(size), np.ones(size), block)
+
+
+def _without_blank_rows(values: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    timed = np.isfinite(times)
+    if (faulty := ~timed & ~np.isnan(values).all(axis=1)).any() or not timed.any():
+        raise InputError(f"Sample {np.argmax(faulty) + 1:,} has no time.")
+    return values[timed], times[timed]
 
 
 def _with_gaps_marked(values: np.ndarray, times: np.ndarray, notes: list[str]) -> tuple[np.ndarray, float]:
@@ -195,7 +205,7 @@ def _check_distinct(sampled: Sampled) -> None:
     if others[first, second] > 1 - 1e-5:
         raise InputError(
             f"'{sampled.names[second]}' duplicates '{sampled.names[first]}', so their edges cannot be told apart. "
-            "Leave one out with --signals."
+            "Leave one out with --signals. If a huge artefact in both is the cause, mark it with NaN."
         )
     sizes, directions = np.linalg.eigh(correlation)
     if sizes[0] < max(1e-7, 100 * np.finfo(sampled.dtype).eps):

@@ -5,6 +5,8 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from ct_brian.errors import InputError
+
 
 class Regression:
     """A least-squares fit, where each source gives `order` regressors, laid out as [lag*source].
@@ -17,7 +19,13 @@ class Regression:
 
     def __init__(self, gram: np.ndarray, cross: np.ndarray, order: int = 1) -> None:
         self._gram, self._order = gram, order
-        self._whiten = solve_triangular(np.linalg.cholesky(gram), np.eye(len(gram)), lower=True)
+        try:
+            self._whiten = solve_triangular(np.linalg.cholesky(gram), np.eye(len(gram)), lower=True)
+        except np.linalg.LinAlgError as error:
+            raise InputError(
+                "The sources cannot be told apart: a channel varies only at the very end of the recording or next to "
+                "its gaps. Leave it out with --signals."
+            ) from error
         self.whitened = self._whiten @ cross
         """The targets' products with orthonormal regressors, each made from one regressor and those before it."""
 

@@ -136,7 +136,8 @@ def test_channels_without_information_are_left_out_and_named():
     assert "'d' has a constant value" in note and "'e' has no values" in note
     np.testing.assert_allclose(evidence[1].score, analyse(signals(values[:, :3]))[0][1].score)
     assert (
-        "'d' has no spikes between start and stop" in analyse(spikes([*driven_spikes(), np.array([70.0])]), stop=50)[1]
+        "'d' has no spikes between start and stop"
+        in analyse(spikes([*driven_spikes(), np.array([70.0, 71])]), stop=50)[1]
     )
 
 

@@ -7,6 +7,7 @@ import pytest
 import scipy.io
 import scipy.sparse
 
+from ct_brian.analysis.preparation import Grid, on_grid
 from ct_brian.analysis.reading import Choice, read_recording, read_truth
 from ct_brian.analysis.recordings import Signals, Spikes
 from ct_brian.errors import InputError
@@ -124,6 +125,17 @@ def test_a_matrix_on_disk_is_not_copied(tmp_path):
     assert not read_recording(tmp_path / "a.npy").values.flags.writeable
 
 
+def test_a_row_of_dashes_is_no_data(tmp_path):
+    for name, table in (
+        ("spikes", {"time": TIMES, "unit": IDS}),
+        ("signals", {"time": CLOCK, **WIDE.add_prefix("ch")}),
+    ):
+        header, rows = pd.DataFrame(table).to_csv(index=False).split("\n", 1)
+        (tmp_path / f"{name}.csv").write_text(f"{header}\n{','.join('-' * len(table))}\n{rows}")
+    assert_spikes(read_recording(tmp_path / "spikes.csv"))
+    np.testing.assert_allclose(on_grid(read_recording(tmp_path / "signals.csv"), Grid())[0].values, VALUES)
+
+
 def test_names_stay_text(tmp_path):
     csv({"time": TIMES, "unit": np.array(["007", "7", "10"])[IDS]})(tmp_path / "a.csv")
     assert read_recording(tmp_path / "a.csv").names == ("007", "7", "10")
@@ -168,8 +180,8 @@ def test_what_is_ambiguous_takes_a_setting():
         ({"time": CLOCK[1:], "a": VALUES[:, 0], "b": VALUES[:, 1]}, "299 values"),
         (pd.DataFrame(VALUES, columns=["a", "b", "a"]), "named 'a'"),
         (VALUES * 1j, "Complex"),
-        ({"note": "nothing"}, "no numbers"),
-        ({}, "no numbers"),
+        ({"a": VALUES[:, 0], "b": [f"({value})" for value in VALUES[:, 1]]}, "Found 'a'.*hold text: 'b'"),
+        ({}, "at least two channels"),
     ],
 )
 def test_bad_contents_name_their_cause(source, message):

@@ -32,10 +32,12 @@ def from_events(variables: Mapping[str, Any], choice: Choice) -> Recording | Non
         return None
     time_name, id_name = found
     times, codes, names = vectors[time_name].astype(float), *_coded(vectors[id_name])
+    blank = np.isnan(times) & (codes < 0)
     for missing, what in ((~np.isfinite(times), time_name), (codes < 0, id_name)):
-        if missing.any():
-            raise InputError(f"Row {np.argmax(missing) + 1:,} of the data has no '{what}'.")
-    others = {name: vector for name, vector in vectors.items() if name not in found and len(vector) == len(times)}
+        if (faulty := missing & ~blank).any():
+            raise InputError(f"Row {np.argmax(faulty) + 1:,} of the data has no '{what}'.")
+    others = {name: each[~blank] for name, each in vectors.items() if name not in found and len(each) == len(times)}
+    times, codes = times[~blank], codes[~blank]
     _refuse_trials(others, times)
     picked = choice.pick(names)
 

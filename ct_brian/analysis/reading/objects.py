@@ -9,7 +9,7 @@ import numpy as np
 from brian2 import SpikeMonitor, StateMonitor
 
 from ct_brian.analysis.reading.choice import Choice, label
-from ct_brian.analysis.reading.variables import check_bytes, opening
+from ct_brian.analysis.reading.variables import check_bytes, opening, require_file
 from ct_brian.analysis.recordings import Recording, Signals, Spikes, listed
 from ct_brian.errors import InputError
 
@@ -58,6 +58,7 @@ def read_nwb(path: Path, choice: Choice) -> Recording:
         from pynwb import NWBHDF5IO
     except ImportError as error:
         raise InputError("Reading NWB needs an extra: pip install 'ct-brian[nwb]'.") from error
+    require_file(path)
     with opening(path, "an NWB file"), NWBHDF5IO(path, "r") as file:
         return _from_nwb(file.read(), choice)
 

@@ -32,7 +32,7 @@ def read_truth(source: Any, names: Sequence[str]) -> tuple[np.ndarray, list[str]
     notes = [f"truth names {listed(unknown)}, but the channels analysed are {listed(names)}."] if unknown else []
     for value, what in ((1, "connected"), (0, "unconnected")):
         if not (truth == value).any():
-            raise InputError(" ".join([f"truth leaves no {what} pair, so there is no AUROC.", *notes]))
+            raise InputError(" ".join([f"there is no {what} pair among the channels, and so no AUROC.", *notes]))
     return truth, notes
 
 
@@ -54,9 +54,9 @@ def _columns(source: Any, names: Sequence[str]) -> tuple[list[str], list[str], n
         if len(ends) < 2 and not isinstance(source, pd.DataFrame) and set(order[:2]) <= set(names):
             columns = [np.array([name, *variables[name]], object) for name in order]  # the header is the first edge
     if len(columns) not in (2, 3) or len({np.shape(column) for column in columns}) > 1:
-        raise InputError("truth must be an edge list: rows of source, target and, if you like, a weight or 0.")
+        raise InputError("give an edge list: rows of source, target and, if you like, a weight or 0.")
     try:
         weights = np.asarray(columns[2], float) if len(columns) == 3 else np.ones(len(columns[0]))
     except ValueError as error:
-        raise InputError(f"truth: the third column must hold numbers, with 0 for no edge ({error}).") from error
+        raise InputError(f"the third column must hold numbers, with 0 for no edge ({error}).") from error
     return [label(name) for name in columns[0]], [label(name) for name in columns[1]], weights

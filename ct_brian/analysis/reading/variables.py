@@ -51,6 +51,12 @@ def opening(path: Path, what: str) -> Iterator[None]:
         raise InputError(f"{path} cannot be read as {what}: {error}") from error
 
 
+def require_file(path: Path) -> None:
+    """Refuse a path that is not a file."""
+    if not path.is_file():
+        raise InputError(f"There is no file '{path}'.")
+
+
 def check_bytes(size: int, what: object) -> None:
     """Refuse data past the limit before any of it is read."""
     if size > MAX_BYTES:
@@ -59,8 +65,7 @@ def check_bytes(size: int, what: object) -> None:
 
 def _read(path: Path, header_words: Collection[str]) -> Any:
     suffix = path.suffix.lower()
-    if not path.is_file():
-        raise InputError(f"There is no file '{path}'.")
+    require_file(path)
     check_bytes(path.stat().st_size, path)
     if suffix in _TEXT:
         return _table_columns(path, header_words)

@@ -30,7 +30,13 @@ def from_channels(variables: Mapping[str, Any], choice: Choice) -> Recording:
     notes: list[str] = []
     clock = next((name for name, value in variables.items() if is_time(name) and _is_vector(value)), None)
     times = None if clock is None else _seconds(variables[clock], clock, choice)
-    channels = _chosen(_channels(variables, clock, choice), choice, notes)
+    text = [] if choice.signals else _text_columns(variables)
+    notes += [f"Not read, as they hold text: {', '.join(text)}."] if text else []
+    channels = _channels(variables, clock, choice)
+    if len(channels) < 2:
+        found = f"Found {listed([channel.name for channel in channels])}."
+        raise InputError(" ".join(["Direction needs at least two channels of numbers.", found, *notes]))
+    channels = _chosen(channels, choice, notes)
     trains = [_train(channel.values) for channel in channels]
     rising = [_in_order(train) for train in trains]
     if times is None and all(rising) and choice.kind != "signals":
@@ -54,6 +60,14 @@ def from_channels(variables: Mapping[str, Any], choice: Choice) -> Recording:
 
 def _is_vector(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.ndim == 1 and value.size != 1
+
+
+def _text_columns(variables: Mapping[str, Any]) -> list[str]:
+    return [
+        f"'{name}' (such as '{value[-1]!s:.20}')"
+        for name, value in variables.items()
+        if _is_vector(value) and value.dtype.kind in "OUS" and len(value) >= 20 and not _NAMES.fullmatch(stem(name))
+    ]
 
 
 def _seconds(times: np.ndarray, name: str, choice: Choice) -> np.ndarray:
@@ -105,8 +119,6 @@ def _chosen(channels: list[_Channel], choice: Choice, notes: list[str]) -> list[
     groups = list(dict.fromkeys(channel.group for channel in channels))
     if choice.signals or len(groups) < 2:
         picked = [channels[place] for place in choice.pick([c.name for c in channels], [c.group for c in channels])]
-        if not picked:
-            raise InputError("There are no numbers here that could be spike times or signals.")
         several = len({channel.group for channel in picked} - {""}) > 1
         return [_Channel(f"{c.group}/{c.name}", c.group, c.values) if several and c.group else c for c in picked]
     # Settings and stimuli are often saved beside a recording, but seldom as two long vectors.
@@ -158,7 +170,8 @@ def _require_equal_lengths(
         lengths["the time axis"] = len(times)
     elif choice.kind is None and all(train.size and np.nanmin(train) >= 0 for train in trains):
         ends = {c.name: len(train) for c, train in zip(channels, trains, strict=True) if np.isnan(c.values[-1])}
-        lengths |= ends if len(ends) == len(channels) - 1 else {}
+        is_ragged = len(ends) == len(channels) - 1 and min(ends.values(), default=0) < 0.9 * len(channels[0].values)
+        lengths |= ends if is_ragged else {}
     short, long = min(lengths, key=lengths.__getitem__), max(lengths, key=lengths.__getitem__)
     if lengths[short] != lengths[long]:
         raise InputError(

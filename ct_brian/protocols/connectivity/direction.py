@@ -160,7 +160,7 @@ class _Pairs:
         self._network.add(list(built.values()))
         simulate(self._network, self._duration)
 
-        margins = {}
+        margins: dict[str, Any] = {}
         for label, (forward, backward) in built.items():
             result = rules[label].readout if is_running_sum(rules[label]) else "total"
             margin = np.asarray(forward.state(result)[:] - backward.state(result)[:])

@@ -9,7 +9,14 @@ import pandas as pd
 from brian2 import have_same_dimensions, second
 from pydantic import BeforeValidator, Field
 
-from ct_brian.analysis.inference import Inference, granger_evidence, granger_model, partial_label, trace_evidence
+from ct_brian.analysis.inference import (
+    Evidence,
+    Inference,
+    granger_evidence,
+    granger_model,
+    partial_label,
+    trace_evidence,
+)
 from ct_brian.analysis.preparation import Grid, on_grid
 from ct_brian.analysis.reading import Choice, read_recording, read_truth
 from ct_brian.analysis.sampling import FilteredSpikes, Sampled
@@ -122,7 +129,7 @@ class _Analysis:
             self.notes.append(f"Granger looks back {self.granger[1]} x {self.granger[0].dt * 1e3:.4g} ms.")
 
     def run(self) -> Inference:
-        methods = {}
+        methods: dict[str, Evidence] = {}
         for label, rule in self.rules.items():
             try:
                 trace, partial = trace_evidence(self.sampled, rule, self.lag, self.options.shifts)
