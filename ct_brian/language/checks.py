@@ -1,8 +1,7 @@
 """Mistakes in a model, each told with the object, the place and the mend."""
 
-import numbers
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import brian2 as b2
@@ -20,7 +19,7 @@ from ct_brian.language.scope import End
 # The papers' symbols that cannot be names: how to spot each, why not, and what to write.
 _RESERVED = {
     "e": (r"^\s*(de\s*/\s*dt\s*=|e\s*[=:])", "is Euler's number in Brian2", "elig"),
-    "in": (r"\b(d?in)(?<!din)\b", "is a keyword in Python", "x"),
+    "in": (r"\bin\b", "is a keyword in Python", "x"),
     "lambda": (r"\blambda\b", "is a keyword in Python", "lam"),
 }
 _SCALES = {b2.volt.dim: "10*mV", b2.amp.dim: "100*pA", b2.siemens.dim: "1*nS", b2.hertz.dim: "10*Hz"}
@@ -54,34 +53,46 @@ def read_duration(owner: str, name: str, value: Any) -> float:
     return seconds
 
 
-def check_derivatives(group: Group, lowering: Lowering, run_namespace: Mapping[str, Any]) -> None:
+def check_expressions(group: Group, lowering: Lowering, run_namespace: Mapping[str, Any]) -> None:
     """The checks that need the script's constants."""
     for token, message in lowering.doubts.items():
-        if token not in group.variables and not _is_constant(token, group, run_namespace):
+        if not _is_known(token, group, run_namespace):
             raise InputError(message)
+    for name, expression in lowering.equations.eq_expressions:
+        _require_names(group, f"{lowering.owner}, {lowering.where(name)}", expression.identifiers, run_namespace)
     for use in lowering.uses:
         for token in use.places:
-            if _is_constant(token, group, run_namespace):
+            if _is_known(token, group, run_namespace):
                 raise InputError(clash(lowering.owner, use.where, token, "a constant"))
         _check_units(group, lowering, use, run_namespace)
 
 
-def _is_constant(name: str, group: Group, run_namespace: Mapping[str, Any]) -> bool:
-    value = group.namespace.get(name, run_namespace.get(name))
-    return isinstance(value, numbers.Number | np.ndarray) and np.ndim(value) == 0
+def _is_known(name: str, group: Group, run_namespace: Mapping[str, Any]) -> bool:
+    try:
+        group.resolve_all([name], run_namespace, user_identifiers=set())
+    except KeyError:
+        return False
+    return True
+
+
+def _require_names(group: Group, place: str, names: Iterable[str], run_namespace: Mapping[str, Any]) -> None:
+    for name in sorted(names):
+        if _is_known(name, group, run_namespace):
+            continue
+        if name in group._linked_variables:
+            raise InputError(f"{place}: '{name}' is not linked yet. Set it to a linked_var(...) before the run.")
+        if name.startswith("d") and name[1:] in group.variables:
+            raise InputError(f"{place}: '{name}' is not defined. For the derivative of '{name[1:]}', write {name}/dt.")
+        known = [known for known in [*group.variables, *group.namespace] if not known.startswith("_")]
+        raise InputError(
+            f"{place}: '{name}' is neither a variable nor a constant with one value.{did_you_mean(name, known)}"
+        )
 
 
 def _check_units(group: Group, lowering: Lowering, use: Use, run_namespace: Mapping[str, Any]) -> None:
-    place = f"{lowering.owner}, {use.where}"
-    variables = {}
-    for name in get_identifiers(use.lowered):
-        try:
-            variables |= group.resolve_all([name], run_namespace, user_identifiers=set())
-        except KeyError as error:
-            known = [known for known in [*group.variables, *group.namespace] if not known.startswith("_")]
-            raise InputError(
-                f"{place}: '{name}' is neither a variable nor a constant with one value.{did_you_mean(name, known)}"
-            ) from error
+    place, names = f"{lowering.owner}, {use.where}", get_identifiers(use.lowered)
+    _require_names(group, place, names, run_namespace)
+    variables = group.resolve_all(names, run_namespace, user_identifiers=set())
     try:
         found = parse_expression_dimensions(use.lowered, variables)
     except b2.DimensionMismatchError as error:
@@ -98,6 +109,8 @@ def _check_units(group: Group, lowering: Lowering, use: Use, run_namespace: Mapp
 def _suggest_scale(group: Group, lowering: Lowering, use: Use) -> str:
     for token, place in use.places.items():
         dim = lowering.scope.ends.get(place.side, End(group.variables)).describe(place.variable).dim
+        if use.equation is None:
+            return f" '{token}/dt' is in {'1' if dim is DIMENSIONLESS else repr(b2.get_unit(dim))}/second."
         if dim is not DIMENSIONLESS:
             scale = _SCALES.get(dim, f"1*{b2.get_unit(dim)!r}")
             return (

@@ -12,17 +12,15 @@ from typing import NamedTuple
 import brian2 as b2
 import numpy as np
 from brian2.core.variables import Constant, Variable
-from brian2.devices.device import RuntimeDevice
 
 from ct_brian.errors import InputError
 from ct_brian.language.schedule import Block, Stage
-from ct_brian.language.scope import INDEX, Bindings, End, Span, title
+from ct_brian.language.scope import INDEX, Bindings, End, Span, in_cpp, is_standalone, title
 
 MAX_HISTORY = 2**30  # values kept of one variable
 
 # A standalone program learns its delays only as it runs, so it sizes the arrays itself, with a tap for each synapse.
 _STANDALONE = Template("""{
-    using namespace brian;
     const size_t taps = $uniform ? $width : $synaptic_pre.size();
     $source.resize(taps); $lag.resize(taps); $read.resize(taps);
     $write.resize($width); $tap.resize($uniform ? 0 : taps);
@@ -86,7 +84,7 @@ class Line:
 
     @property
     def standalone(self) -> bool:
-        return not isinstance(self.arrays.device, RuntimeDevice)
+        return is_standalone(self.arrays)
 
     def _steps(self, seconds: np.ndarray) -> np.ndarray:
         return np.floor(seconds / self.clock.dt_ + 0.5)  # as Brian2 rounds the delay of a spike
@@ -98,6 +96,9 @@ class Line:
 
     def never_instant(self) -> bool:
         return self.standalone or bool(self._steps(self.arrays["delay"].get_value().min(initial=np.inf)) > 0)
+
+    def has_values(self) -> bool:
+        return self.standalone or self._array("count").item() > 0
 
     def reset(self) -> None:
         self._array("count").set_value(0)
@@ -166,10 +167,6 @@ class Line:
         if not self.in_use():
             return True
         device, uniform, width = self.arrays.device, self.arrays["delay"].scalar, len(self.end.group)
-
-        def in_cpp(variable: Variable) -> str:
-            return device.get_array_name(variable, access_data=False)
-
         own = ("count", "rows", "spacing", "write", "read", "source", "lag", "tap")
         names = {name: in_cpp(self._array(name)) for name in own}
         sizes = {_history(name): f"{names['rows']}[0]*{width}" for name in self.signals}

@@ -74,7 +74,7 @@ class Lowering:
     def _equation(self, equation: SingleEquation) -> SingleEquation:
         if equation.expr is None:
             return equation
-        where, code = self._where(equation.varname), equation.expr.code
+        where, code = self.where(equation.varname), equation.expr.code
         lowered = self._lower(code, where, False, equation)
         if lowered == code:
             return equation
@@ -90,7 +90,8 @@ class Lowering:
             equation.type, equation.varname, equation.dim, equation.var_type, Expression(lowered), flags
         )
 
-    def _where(self, name: str) -> str:
+    def where(self, name: str) -> str:
+        """How messages name an equation."""
         found = re.search(rf"^[ \t]*(d{name}\s*/\s*dt|{name})\s*=", self._text, re.MULTILINE)
         line = f" (line {self._text[: found.end()].lstrip().count(chr(10)) + 1})" if found else ""
         return f"equation for '{name}'{line}"

@@ -4,20 +4,18 @@ It is the variable itself; or a copy, where the neuron's group must compute it o
 of one delay ago. The equations' text is the same in each case, so a delay can be set at any time.
 """
 
-from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 
 import brian2 as b2
-from brian2.core.functions import Function
 from brian2.core.variables import ArrayVariable, Subexpression
 from brian2.equations.equations import SUBEXPRESSION
-from brian2.utils.stringtools import get_identifiers, word_substitute
+from brian2.utils.stringtools import word_substitute
 
 from ct_brian.language.delays import Line, Signal, delayed
 from ct_brian.language.derivatives import Lowering
 from ct_brian.language.probes import add_probes, copy_of
-from ct_brian.language.scope import INDEX, Bindings, End, Place, Span, leaves
+from ct_brian.language.scope import INDEX, Bindings, Place, Span, leaves, with_code
 
 
 def neuron_variables(lowering: Lowering) -> dict[str, Place]:
@@ -35,7 +33,8 @@ class Inputs:
         self.ends = lowering.scope.ends
         self.changes = lowering.changes
         places = neuron_variables(lowering)
-        self.copies = {name: place for name, place in places.items() if self._needs_copy(name, place)}
+        one_clock = all(end.group.clock is owner.clock for end in self.ends.values())
+        self.copies = {name: place for name, place in places.items() if not (one_clock and self._is_stored(name))}
         self.probes = add_probes(
             owner, self.ends, self.changes.values(), dict.fromkeys(self.copies.values()), smoothing
         )
@@ -43,13 +42,11 @@ class Inputs:
             if name not in self.variables:  # Brian2 cannot reach a linked variable from a synapse
                 self.variables.add_reference(name, owner, copy_of(place), index=INDEX[place.side])
         self.lines = self._add_lines(owner, places)
-        self.subexpressions = {
-            name: equation.expr.code for name, equation in owner.equations.items() if equation.type == SUBEXPRESSION
-        }
+        names = [equation.varname for equation in owner.equations.ordered if equation.type == SUBEXPRESSION]
+        self.written = {name: self.variables[name] for name in names}
 
-    def _needs_copy(self, name: str, place: Place) -> bool:
-        same_clock = self.ends[place.side].group.clock is self.variables.owner.clock
-        return not (isinstance(self.variables.get(name), ArrayVariable) and same_clock)
+    def _is_stored(self, name: str) -> bool:
+        return isinstance(self.variables.get(name), ArrayVariable)
 
     def _add_lines(self, owner: b2.Synapses, places: Mapping[str, Place]) -> list[Line]:
         """Values are sampled on the source's clock; changes are counted per step of the synapses."""
@@ -72,18 +69,31 @@ class Inputs:
             bindings.bind(name, self.variables[copy_of(place)], INDEX[place.side])
         for name, array in self._delayed().items():
             bindings.bind(name, self.variables[array], self.variables.indices[array])
+        for name, subexpression in self._subexpressions(bindings).items():
+            bindings.bind(name, subexpression)
         return bindings
+
+    def _subexpressions(self, per_neuron: Iterable[str]) -> dict[str, Subexpression]:
+        """The subexpressions as written. One that reads these names cannot be shared by all synapses."""
+        unshared, result = set(per_neuron), {}
+        for name, written in self.written.items():
+            scalar = written.scalar and unshared.isdisjoint(written.identifiers)
+            unshared |= set() if scalar else {name}
+            result[name] = with_code(written, written.expr, scalar)
+        return result
 
     def spans(self, names: Iterable[str]) -> list[Span]:
         """The arrays that an expression with these names reads in the coming run."""
         waiting, late, found = set(names), self._delayed(), set()
         while waiting:
             found |= waiting
-            waiting = {used for name in waiting for used in get_identifiers(self.subexpressions.get(name, ""))} - found
+            waiting = {
+                used for name in waiting & self.written.keys() for used in self.written[name].identifiers
+            } - found
         spans = [Span(self.variables[late[name]]) for name in found & late.keys()]
         arrays = [copy_of(self.copies[name]) if name in self.copies else name for name in found - late.keys()]
         sides = {INDEX[side]: (end.start, end.stop) for side, end in self.ends.items()}
-        for name in leaves(set(arrays) - self.subexpressions.keys(), self.variables):
+        for name in leaves(set(arrays) - self.written.keys(), self.variables):
             if isinstance(variable := self.variables.get(name), ArrayVariable):
                 spans.append(Span(variable, *sides.get(self.variables.indices[name], ())))
         return spans
@@ -94,61 +104,19 @@ class Inputs:
         self.show(self._delayed())
 
     def show(self, arrays: Mapping[str, str]) -> None:
-        """Make the subexpressions read these arrays for everybody: monitors and the user too."""
-        for name, code in self.subexpressions.items():
-            if not self.variables[name].scalar:
-                _rewrite(self.variables[name], word_substitute(code, arrays))
+        """Make the subexpressions read these arrays for everybody, such as the user and `run_regularly`."""
+        for name, subexpression in self._subexpressions(arrays).items():
+            code = word_substitute(subexpression.expr, arrays)
+            self.variables._variables[name] = with_code(subexpression, code, subexpression.scalar)
+            self.variables.indices[name] = "0" if subexpression.scalar else "_idx"
+
+    def finish(self) -> None:
+        """Until a step has been taken, the delayed value is the present one."""
+        self.show(self._delayed() if any(line.has_values() for line in self.lines) else {})
 
     def reset(self) -> None:
         for probe in self.probes:
             probe.reset()
         for line in self.lines:
             line.reset()
-
-
-def _rewrite(subexpression: Subexpression, code: str) -> None:
-    subexpression.expr, subexpression.identifiers = code, get_identifiers(code)
-
-
-class _Borrowed(Mapping[str, Any]):
-    """Entries of other groups' namespaces under new names. It follows later changes to their values."""
-
-    def __init__(self) -> None:
-        self.origins: dict[str, tuple[End, str]] = {}
-
-    def __getitem__(self, name: str) -> Any:
-        end, original = self.origins[name]
-        return end.group.namespace[original]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.origins)
-
-    def __len__(self) -> int:
-        return len(self.origins)
-
-
-def borrow_constants(owner: b2.Synapses, ends: Mapping[str, End]) -> None:
-    """Let a neuron's subexpression keep its group's constants. Brian2 would look for them in the synapses' scope."""
-    borrowed = _Borrowed()
-
-    def adopt(name: str, side: str) -> None:
-        if not isinstance(subexpression := owner.variables.get(name), Subexpression):
-            return
-        renamed, namespace = {}, ends[side].group.namespace
-        for used in subexpression.identifiers:
-            if used.startswith("_"):
-                adopt(used, side)
-            elif used in namespace:
-                # A function's code for C++ or Cython defines it under its own name.
-                is_code = callable(namespace[used]) and not isinstance(namespace[used], b2.TimedArray)
-                renamed[used] = used if is_code or type(namespace[used]) is Function else f"{used}_of_{side}_group"
-                borrowed.origins[renamed[used]] = (ends[side], used)
-        _rewrite(subexpression, word_substitute(subexpression.expr, renamed))
-
-    for side, end in ends.items():
-        for name in end.names - {"i"}:
-            adopt(f"{name}_{side}", side)
-            if side == "post" and name not in ("j", *owner._own_names):
-                adopt(name, side)
-    if borrowed:
-        owner.namespace = ChainMap(owner.namespace, borrowed)  # type: ignore[arg-type]
+        self.show({})

@@ -7,13 +7,13 @@ from typing import Any
 import brian2 as b2
 import numpy as np
 from brian2.codegen.codeobject import create_runner_codeobj
-from brian2.core.variables import Subexpression, Variables
+from brian2.core.variables import AuxiliaryVariable, Subexpression, Variables
 from brian2.utils.stringtools import word_substitute
 
 from ct_brian.errors import InputError, did_you_mean
-from ct_brian.language.copies import CopiesResults
+from ct_brian.language.mixins import CopiesResults, point_to_script
 from ct_brian.language.schedule import MONITOR_ORDER, SLOT
-from ct_brian.language.scope import Bindings
+from ct_brian.language.scope import Bindings, with_code
 from ct_brian.language.synapses import Synapses
 
 
@@ -59,6 +59,7 @@ class StateMonitor(CopiesResults, b2.StateMonitor):
         outline = _Outline(source) if isinstance(source, b2.Synapses) else source
         super().__init__(outline, variables, record, dt, clock, when, order, name, *args, **kwargs)
         self.source = source
+        point_to_script(self)
 
     def __getattr__(self, name: str) -> Any:
         value = super().__getattr__(name)
@@ -93,13 +94,13 @@ class StateMonitor(CopiesResults, b2.StateMonitor):
             if isinstance(variable, Subexpression):
                 renamed = {used: f"_source_{used}" for used in variable.identifiers if used in own}
                 waiting += [used for used, new in renamed.items() if new not in bindings]
-                code = word_substitute(variable.expr, renamed)
-                variable = Subexpression(
-                    f"_source_{name}", own.owner, code, own.device, variable.dim, variable.dtype, variable.scalar
-                )
+                variable = with_code(variable, word_substitute(variable.expr, renamed), variable.scalar)
             bindings.bind(f"_source_{name}", variable, index)
             if index in own:
                 bindings.bind(index, own[index])
+        for name in self.record_variables:  # a shared value has an element for each synapse once it is delayed
+            blank, scalar = self.variables[f"_to_record_{name}"], bindings[f"_source_{name}"].scalar
+            bindings.bind(blank.name, AuxiliaryVariable(blank.name, blank.dim, blank.dtype, scalar))
         return bindings
 
 

@@ -6,8 +6,9 @@ from typing import Any
 import brian2 as b2
 from brian2.core.names import find_name
 
-from ct_brian.language.checks import check_derivatives, read_duration, read_equations
+from ct_brian.language.checks import check_expressions, read_duration, read_equations
 from ct_brian.language.derivatives import Lowering
+from ct_brian.language.mixins import LinksWithConstants, point_to_script
 from ct_brian.language.noise import check_noise
 from ct_brian.language.probes import add_probes
 from ct_brian.language.scope import Bindings, End, Scope, Span
@@ -15,7 +16,7 @@ from ct_brian.language.steps import BRIAN_DEFAULT, choose_method
 from ct_brian.language.sums import add_held
 
 
-class NeuronGroup(b2.NeuronGroup):
+class NeuronGroup(LinksWithConstants, b2.NeuronGroup):
     """A group of neurons whose equations, threshold, reset and events may read derivatives such as `dv/dt`.
 
     The arguments are those of `brian2.NeuronGroup`, and `smoothing` as for `Synapses`.
@@ -65,9 +66,11 @@ class NeuronGroup(b2.NeuronGroup):
             name=name,
             codeobj_class=codeobj_class,
         )
+        self.when = "before_start"  # so that `before_run` checks the model before any code is made from it
         self.user_equations = written
         self._probes = add_probes(self, {}, lowering.changes.values(), [], self._smoothing or 0.0)
         add_held(self, lowering.equations)
+        point_to_script(self)
 
     def reset_derivatives(self) -> None:
         """Start a new trial: what has changed since the last step does not count."""
@@ -75,7 +78,7 @@ class NeuronGroup(b2.NeuronGroup):
             probe.reset()
 
     def before_run(self, run_namespace: Mapping[str, Any]) -> None:
-        check_derivatives(self, self._lowering, run_namespace)
+        check_expressions(self, self._lowering, run_namespace)
         if self._smoothing is None:
             check_noise(self, self._lowering)
         super().before_run(run_namespace)

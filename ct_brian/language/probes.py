@@ -27,6 +27,7 @@ class Probe:
     def __init__(self, owner: Group, end: End, changes: list[Change], copies: list[Place], smoothing: float) -> None:
         self.arrays = owner.variables
         self.end = end
+        self.is_own = end.variables is owner.variables
         self.changes = changes
         self.copies = copies
         self.smoothing = smoothing
@@ -71,7 +72,8 @@ class Probe:
         return [Span(self.arrays[name], self.end.start, self.end.stop) for name in names]
 
     def block(self, lines: list[str]) -> Block:
-        bindings = Bindings().borrow(self.arrays, [*self.state, *map(copy_of, self.copies)])
+        bindings = self.end.group._bindings() if self.is_own else Bindings()
+        bindings.borrow(self.arrays, [*self.state, *map(copy_of, self.copies)])
         for stem in self.stems:
             bindings.bind(f"_moved_{stem}", AuxiliaryVariable(f"_moved_{stem}", dtype=np.float64))
         bindings.bind("_smoothing", Constant("_smoothing", self.smoothing))
@@ -108,7 +110,8 @@ class _ProbeStage(Stage):
         self.probe = probe
 
     def reads(self) -> list[Span]:
-        return self.probe.end.spans(self.probe.variables)
+        probe = self.probe
+        return probe.end.group._spans(probe.variables) if probe.is_own else probe.end.spans(probe.variables)
 
 
 class _Sample(_ProbeStage):
@@ -195,7 +198,7 @@ def add_probes(
 
 def _inputs(end: End, variable: str) -> frozenset[str]:
     """What a variable reads that could be written at the start of a step."""
-    integrated = getattr(getattr(end.group, "equations", None), "diff_eq_names", set())
+    integrated: set[str] = getattr(getattr(end.group, "equations", None), "diff_eq_names", set())
     known = end.names
     return frozenset(
         name

@@ -130,8 +130,11 @@ class _Sequel(_BlockRunner):
     """A stage's later block. It has the stage's place, and a name that sorts after the stage's."""
 
     def __init__(self, stage: "Stage", number: int) -> None:
-        self.stage = weakref.proxy(stage)
+        self.stage: Any = weakref.proxy(stage)
         super().__init__(stage.group, "stateupdate", clock=stage.clock, name=f"{stage.name}_{number:02}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"stage": self.stage.__repr__.__self__}
 
     when = property(lambda self: self.stage.when, lambda self, when: None)
     order = property(lambda self: self.stage.order, lambda self, order: None)
@@ -153,10 +156,10 @@ class Stage(Scheduled, _BlockRunner):
     def before_run(self, run_namespace: Mapping[str, Any]) -> None:
         if self.loop:
             raise InputError(
-                f"The values of {' and '.join(repr(name) for name in self.loop)} depend on themselves within one step, "
-                "through neurons without a time constant, so the result would depend on dt. Give the neurons a time "
-                "constant, or the synapses a delay of at least one step. If the connections form no loop, make each "
-                "layer a group or a subgroup with a Synapses of its own."
+                f"Through {' and '.join(repr(name) for name in self.loop)}, a value depends on itself within one step, "
+                "so the result would depend on dt. Give the neurons a time constant, or the synapses a delay of at "
+                "least one step. If the connections form no loop, make each layer a group or a subgroup, with a "
+                "Synapses from each to the next."
             )
         for runner, block in itertools.zip_longest([self, *self._contained_objects], self.blocks()):
             runner.load(block)

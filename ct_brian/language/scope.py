@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import brian2 as b2
 from brian2.core.variables import ArrayVariable, Subexpression, Variable, Variables
+from brian2.devices.device import RuntimeDevice
 from brian2.groups.group import Group, get_dtype
 
 INDEX = {"pre": "_presynaptic_idx", "post": "_postsynaptic_idx", "": "_idx"}
@@ -145,5 +146,27 @@ def add_array(owner: Variables, name: str, end: End, side: str, **properties: An
     if not isinstance(end.group, b2.Synapses):
         owner.add_array(name, size=len(end.group), index=INDEX[side], **properties)
         return
-    owner.add_dynamic_array(name, size=len(end.group) if side else 0, index=INDEX[side], **properties)
+    standalone = is_standalone(owner)
+    owner.add_dynamic_array(
+        name, size=len(end.group) if side and not standalone else 0, index=INDEX[side], **properties
+    )
     end.group.register_variable(owner[name])
+    if side and standalone:  # only the program knows how many synapses there are already
+        owner.device.insert_code(
+            "main", f"{in_cpp(owner[name])}.resize({in_cpp(end.variables['_synaptic_pre'])}.size());"
+        )
+
+
+def is_standalone(variables: Variables) -> bool:
+    return not isinstance(variables.device, RuntimeDevice)
+
+
+def in_cpp(variable: ArrayVariable) -> str:
+    """An array's name in a standalone program."""
+    return f"brian::{variable.device.get_array_name(variable, access_data=False)}"
+
+
+def with_code(subexpression: Subexpression, code: str, scalar: bool) -> Subexpression:
+    """A subexpression like this one, with other code."""
+    name, owner, device = subexpression.name, subexpression.owner, subexpression.device
+    return Subexpression(name, owner, code, device, subexpression.dim, subexpression.dtype, scalar)

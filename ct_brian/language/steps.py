@@ -22,6 +22,12 @@ SECOND_ORDER = "second_order"
 STARTED = "_started"
 RANDOM = {"rand", "randn", "poisson"}
 
+_EXACT = {"exact", "linear", "independent"}
+_DIVIDING = {
+    *_EXACT,
+    "exponential_euler",
+}  # Brian2's forms divide by a coefficient that is zero while a neuron is still
+
 
 def previous(name: str) -> str:
     return f"_previous_{name}"
@@ -93,7 +99,7 @@ class SecondOrder:
     def __call__(self, equations: Equations, variables: Mapping[str, Any], method_options: Any = None) -> str:
         extract_method_options(method_options, {})
         sides = right_hand_sides(equations)
-        before = {name: previous(name) for name in self.inputs} | {"t": "(t - dt)"}
+        before = {name: previous(name) for name in self.inputs} | {"t": "(t - dt*int(t > 0*dt))"}
         # In the first step there is no last instant: the inputs are only noted.
         lines = [f"{previous(name)} += (1 - {STARTED})*{name}" for name in self.inputs]
         slopes = {name: slope(parse(code), name) for name, code in sides.items()}
@@ -117,12 +123,13 @@ class SecondOrder:
 def choose_method(owner: str, method: Any, equations: Equations, inputs: Iterable[str] | None) -> Any:
     """What to hand to Brian2 as the method. `inputs` vary within a step; None if second order is not on offer."""
     sides = right_hand_sides(equations)
-    measured = any(map(has_derivative, sides.values()))
-    exponential = Exponential(tuple(inputs or ()))
+    held = {name for name, code in equations.eq_expressions if name not in sides and has_derivative(code.code)}
+    measured = any(has_derivative(code) or held & get_identifiers(code) for code in sides.values())
+    exponential = Exponential(tuple(sorted({*held, *(inputs or ())})))
     if method == BRIAN_DEFAULT:
         return exponential if measured or inputs is not None else method
     if not isinstance(method, str):
-        return method
+        return exponential if measured and isinstance(method, list | tuple) and _DIVIDING & set(method) else method
     name = method.lower()
     known = [*StateUpdateMethod.stateupdaters, "exponential", *([] if inputs is None else [SECOND_ORDER])]
     if name not in known:
@@ -133,10 +140,9 @@ def choose_method(owner: str, method: Any, equations: Equations, inputs: Iterabl
         return SecondOrder(tuple(inputs))
     if name == "euler" and (measured or inputs is not None):
         return Euler()
-    if name in ("exact", "linear", "independent") and measured:
+    if name in _EXACT and measured:
         _require_exact(owner, method, sides)
-    # Brian2's forms of these methods divide by the coefficient, which is zero while a neuron is still.
-    if name == "exponential" or (measured and name in ("exact", "linear", "independent", "exponential_euler")):
+    if name == "exponential" or (measured and name in _DIVIDING):
         return exponential
     return method
 
@@ -161,8 +167,9 @@ def _exponential(name: str, code: str) -> str:
     if split is None or (coefficient := slope(split[1], name)) is None:
         return _over_step(code)
     rate, gap = times_dt(split[0]), ast.unparse(split[1])
-    if coefficient == "-1":
-        return tidy(f"-expm1(-({rate}))*({gap})")
+    if coefficient in ("1", "-1"):
+        sign = coefficient[:-1]
+        return tidy(f"{sign}expm1({sign}({rate}))*({gap})")
     return tidy(f"(({rate})*exprel(({rate})*({coefficient})))*({gap})")
 
 

@@ -7,18 +7,21 @@ import brian2 as b2
 import numpy as np
 from brian2.core.names import find_name
 from brian2.core.variables import Variable
-from brian2.synapses.synapses import StateUpdater
+from brian2.synapses.synapses import StateUpdater, SummedVariableUpdater
 from brian2.utils.stringtools import get_identifiers
 
-from ct_brian.language.checks import check_derivatives, read_duration, read_equations
-from ct_brian.language.copies import CopiesResults
+from ct_brian.language.checks import check_expressions, read_duration, read_equations
+from ct_brian.language.constants import borrow_constants
 from ct_brian.language.derivatives import Lowering
-from ct_brian.language.inputs import Inputs, borrow_constants, neuron_variables
+from ct_brian.language.inputs import Inputs, neuron_variables
+from ct_brian.language.mixins import CopiesResults, LinksWithConstants, point_to_script
 from ct_brian.language.noise import check_noise
-from ct_brian.language.schedule import SLOT, SYNAPSE_ORDER, Scheduled
+from ct_brian.language.schedule import SLOT, SYNAPSE_ORDER, Scheduled, neighbours
 from ct_brian.language.scope import Bindings, End, Scope, Span, add_array
 from ct_brian.language.steps import BRIAN_DEFAULT, STARTED, SecondOrder, choose_method, previous, right_hand_sides
 from ct_brian.language.sums import Sum, add_held
+
+logger = b2.get_logger("brian2.ct_brian")
 
 
 class _Step(Scheduled, StateUpdater):
@@ -42,7 +45,7 @@ class _Step(Scheduled, StateUpdater):
         return [Span(self.group.variables[name]) for name in self.group.equations.diff_eq_names]
 
 
-class Synapses(CopiesResults, b2.Synapses):
+class Synapses(CopiesResults, LinksWithConstants, b2.Synapses):
     """Synapses whose equations may read derivatives such as `do_post/dt`.
 
     The arguments are those of `brian2.Synapses`, with these additions:
@@ -52,6 +55,8 @@ class Synapses(CopiesResults, b2.Synapses):
     - `smoothing` is the time constant of a low-pass filter that a variable passes before it is differentiated. Without
       it the derivative of a noisy variable is refused; `0*ms` accepts it unfiltered.
     """
+
+    state_updater: StateUpdater | None
 
     def __init__(
         self,
@@ -80,10 +85,10 @@ class Synapses(CopiesResults, b2.Synapses):
     ) -> None:
         owner = f"Synapses '{find_name(name)}'"
         self.user_equations = written = read_equations(owner, model)
-        self._own_names = {name for name, equation in written.items() if "summed" not in equation.flags}
+        own = {name for name, equation in written.items() if "summed" not in equation.flags}
         ends = {"pre": End.of(source), "post": End.of(source if target is None else target)}
         self._smoothing = None if smoothing is None else read_duration(owner, "smoothing", smoothing)
-        self._lowering = lowering = Lowering(owner, Scope(self._own_names, ends), written, model)
+        self._lowering = lowering = Lowering(owner, Scope(own, ends), written, model)
         method = choose_method(owner, method, lowering.equations, _varying_inputs(lowering))
         delay, own_delay = _split_delay(owner, delay, on_pre or pre)
         super().__init__(
@@ -116,12 +121,16 @@ class Synapses(CopiesResults, b2.Synapses):
         for variable, plain in self.summed_updaters.items():
             self.contained_objects.remove(plain)
             self.summed_updaters[variable] = Sum(self, lowering.equations[variable], plain)
+        point_to_script(self)
 
     def _create_variables(self, equations: b2.Equations, user_dtype: Any = None) -> None:
         super()._create_variables(equations, user_dtype)
         self.variables._variables.pop("delay", None)  # the target's, which is `delay_post`
         self.variables.indices.pop("delay", None)
-        borrow_constants(self, self._lowering.scope.ends)  # before the pathways copy the subexpressions
+        scope = self._lowering.scope
+        for side, end in scope.ends.items():  # now, before the pathways copy the subexpressions
+            names = [name for name in self.variables if (place := scope.locate(name)) and place.side == side]
+            borrow_constants(self, names, end, side)
 
     def _add_delay(self, seconds: float | None) -> None:
         """The continuous equations share the delay of the pathway 'pre', if there is one."""
@@ -130,7 +139,10 @@ class Synapses(CopiesResults, b2.Synapses):
         elif "pre" in self._synaptic_updaters:
             self.variables.add_reference("delay", self.pre)  # Brian2 2.9 lacks it
         elif self._inputs.lines:
-            add_array(self.variables, "delay", End(self.variables), "", dimensions=b2.second.dim, dtype=np.float64)
+            own = End(self.variables)
+            add_array(self.variables, "delay", own, "", dimensions=b2.second.dim, dtype=np.float64, constant=True)
+        if seconds and not self._inputs.lines:
+            logger.warn(f"{self._lowering.owner}: the delay has no effect, as no equation reads a '_pre' variable.")
         for line in self._inputs.lines:
             line.maybe_set = self.variables["delay"].scalar
 
@@ -149,16 +161,20 @@ class Synapses(CopiesResults, b2.Synapses):
         The synapses' own variables keep their values.
         """
         self._inputs.reset()
-        self._inputs.show({})
         for name in self._step_state:
             self.variables[name].set_value(0)
 
     def before_run(self, run_namespace: Mapping[str, Any]) -> None:
-        check_derivatives(self, self._lowering, run_namespace)
+        check_expressions(self, self._lowering, run_namespace)
         if self._smoothing is None:
             check_noise(self, self._lowering)
         super().before_run(run_namespace)
         self._inputs.prepare()
+        _warn_of_late_sums(self)
+
+    def after_run(self) -> None:
+        super().after_run()
+        self._inputs.finish()
 
     def check_variable_write(self, variable: Variable) -> None:
         super().check_variable_write(variable)
@@ -175,6 +191,19 @@ class Synapses(CopiesResults, b2.Synapses):
 
     def _bindings(self) -> Bindings:
         return self._inputs.bindings()
+
+
+def _warn_of_late_sums(synapses: Synapses) -> None:
+    """Brian2's own Synapses keep their place in the schedule, which is after these."""
+    stages = [stage for stage in synapses.contained_objects if isinstance(stage, Scheduled)]
+    read = {span.variable for stage in stages for span in stage.reads()}
+    for other in neighbours():
+        if isinstance(other, SummedVariableUpdater) and other.when == "groups" and other.target_var in read:
+            logger.warn(
+                f"Synapses '{synapses.name}' see '{other.target_var.name}' one step late, because Brian2's own "
+                f"Synapses '{other.group.name}' sum it. Make those with ct.Synapses too.",
+                once=True,
+            )
 
 
 def _varying_inputs(lowering: Lowering) -> list[str]:

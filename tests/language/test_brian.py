@@ -1,6 +1,7 @@
 """The classes behave as Brian2's own, and mix with them."""
 
 import inspect
+import pickle
 import weakref
 
 import brian2 as b2
@@ -11,6 +12,7 @@ from language.small_models import DT, SUM, TRACE, VARIATION, connected, record, 
 from pytest import approx
 
 import ct_brian as ct
+from ct_brian.catalog.devices import isolated
 
 
 @pytest.mark.parametrize("name", ["NeuronGroup", "Synapses"])
@@ -126,3 +128,41 @@ def test_objects_are_freed_without_a_garbage_collection():
     run(1, group, synapses)
     del group, synapses
     assert [reference() for reference in references] == [None, None]
+
+
+def test_standalone_network_can_be_pickled():
+    with isolated("cpp_standalone"):
+        group = ct.NeuronGroup(1, "o = t/ms : 1\nspeed = do/dt : Hz\nI : 1")
+        network = b2.Network(group, connected(group, group, TRACE + SUM, delay=DT))
+        _, copy = pickle.loads(pickle.dumps((b2.get_device(), network)))
+        assert [member.name for member in copy.sorted_objects] == [member.name for member in network.sorted_objects]
+
+
+def test_link_keeps_the_constants_of_its_source():
+    source, relay = signal("g*(1 + i)", namespace={"g": 2}), ct.NeuronGroup(1, "z : 1 (linked)\no = g*z : 1")
+    relay.z = b2.linked_var(source, "o")
+    monitor = record(relay, "o")
+    b2.Network(source, relay, monitor).run(DT, namespace={"g": 100})
+    assert monitor.o[0, 0] == 200
+
+
+def test_string_assignments_see_the_callers_names():
+    group, start = ct.NeuronGroup(1, "v : 1"), 3
+    group.v = "start"
+    assert group.v[0] == start
+
+
+def test_errors_point_to_the_users_line():
+    group = signal("1")
+    synapses = ct.Synapses(group, group, "x = unknown : 1")
+    with pytest.raises(b2.BrianObjectException, match="x = unknown : 1"):
+        run(1, group, synapses)
+
+
+def test_monitor_of_chosen_synapses_between_subgroups():
+    group = signal("i + t/ms", size=4)
+    synapses = connected(group[1:], group[2:], "x = o_pre + 10*j + 100*i : 1")
+    monitor = ct.StateMonitor(synapses, ["x", "o_post"], record=synapses[1, :], dt=2 * DT)
+    run(4, group, synapses, monitor)
+    assert monitor.x == approx(np.array([[102, 102.2], [112, 112.2]]))
+    assert monitor.o_post == approx(np.array([[2, 2.2], [3, 3.2]]))

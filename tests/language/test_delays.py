@@ -172,3 +172,28 @@ def test_impossible_delay_is_refused(delay, message):
 def test_delay_argument_must_be_one_time(delay):
     with refused("delay must be one time"):
         ct.Synapses(signal("1"), model=SEEN, delay=delay)
+
+
+def test_shared_values_are_delayed_per_synapse():
+    source, target = ct.NeuronGroup(1, "s = t/dt : 1 (shared)"), static(size=2)
+    synapses = connected(source, target, "x = s_pre : 1 (shared)\ny = 2*x : 1 (shared)\nI_post = y : 1 (summed)")
+    synapses.delay = [1, 3] * DT
+    monitor = record(synapses, "y")
+    run(6, source, target, synapses, monitor)
+    assert target.I[:] == approx([8, 4])
+    assert monitor.y[:, -1] == approx([8, 4])
+    assert synapses.y[:] == approx([8, 4])
+
+
+def test_derivative_of_a_delayed_subexpression():
+    source = played(VALUES[:, 0])
+    synapses = connected(source, source, SEEN + "dnet/dt = dx/dt : 1 (clock-driven)", delay=3 * DT)
+    run(9, source, synapses)
+    assert synapses.net[0] == approx(VALUES[5, 0] - VALUES[0, 0])
+
+
+def test_subexpression_is_the_present_value_until_a_step_is_taken():
+    source = played(VALUES[:, 0])
+    synapses = connected(source, source, SEEN, delay=3 * DT)
+    run(0, source, synapses)
+    assert synapses.x[0] == VALUES[0, 0]

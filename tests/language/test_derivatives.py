@@ -99,9 +99,9 @@ def test_shared_integer_and_boolean_variables():
 
 
 def test_names_that_only_look_like_derivatives():
-    group = ct.NeuronGroup(1, "v : 1\ndecay : 1\ndy/dt = (decay + drive)/dt + dv/ms : 1", method="euler")
+    group = ct.NeuronGroup(1, "v : 1\ndecay : 1\ndy/dt = (decay + drive(t))/dt + dv/ms : 1", method="euler")
     group.decay = 1
-    b2.Network(group).run(DT, namespace={"drive": 2, "dv": 5})
+    b2.Network(group).run(DT, namespace={"drive": b2.TimedArray([2], dt=DT), "dv": 5})
     assert group.y[0] == approx(3.5)
 
 
@@ -114,10 +114,19 @@ def test_unknown_variable_gets_a_suggestion():
         run(1, source, target, connected(source, target, "w : 1\ndc/dt = do_post/dt : 1 (clock-driven)", name="links"))
 
 
-def test_unknown_constant_beside_a_derivative():
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("dc/dt = do_post/dt*o_pree : 1 (clock-driven)", "'o_pree' is neither a variable nor a constant"),
+        ("c = abs(do) : 1", "write do/dt"),
+        ("c = 2*o_pree : 1", "Did you mean 'o_pre'?"),
+        ("c = 2*z : 1\nz : 1 (linked)", "'z' is not linked yet"),
+    ],
+)
+def test_unknown_name(model, message):
     group = signal("1")
-    with refused("equation for 'c'", "'o_pree'", "Did you mean 'o_pre'?"):
-        run(1, group, connected(group, group, "dc/dt = do_post/dt*o_pree : 1 (clock-driven)"))
+    with refused("equation for 'c' (line 1)", message):
+        run(1, group, connected(group, group, model))
 
 
 @pytest.mark.parametrize(
@@ -131,6 +140,11 @@ def test_unknown_constant_beside_a_derivative():
 def test_faulty_model_is_refused(model, message):
     with refused("Synapses 'links'", message):
         ct.Synapses(signal("1"), model=model, name="links")
+
+
+def test_units_in_a_threshold():
+    with refused("threshold", "'dv/dt' is in volt/second"):
+        run(1, ct.NeuronGroup(1, "v : volt", threshold="dv/dt > 5", reset=""))
 
 
 def test_monitor_of_an_unknown_variable():

@@ -41,9 +41,10 @@ def spikes():
     model = "dy/dt = -y/ms : 1\no = y + z : 1\nz : 1 (linked)\nspeed = abs(do/dt) : Hz (constant over dt)"
     target = ct.NeuronGroup(4, model, threshold="do/dt > 2/ms", reset="y *= 0.5", method="exact")
     target.z = b2.linked_var(source, "v", index=np.array([3, 2, 1, 0]))
-    synapses = connected(source, target, TRACE + VARIATION + "w : 1", on_pre="y += 0.2", on_post="w += c")
+    synapses = connected(source, target, TRACE + VARIATION + "w : 1\ngate : 1", on_pre="y += 0.2", on_post="w += c")
     synapses.delay = "j*dt"
-    return {source: [], target: ["o", "speed"], synapses: ["c", "V", "net", "w"]}
+    gates = connected(source, synapses, "gate_post = dc_post/dt*ms*o_pre : 1 (summed)")
+    return {source: [], gates: [], target: ["o", "speed"], synapses: ["c", "V", "net", "w", "gate"]}
 
 
 def results(build, device):

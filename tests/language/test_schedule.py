@@ -3,6 +3,7 @@
 import brian2 as b2
 import numpy as np
 import pytest
+from brian2.utils.logger import catch_logs
 from language.small_models import DT, SUM, TRACE, connected, played, record, refused, run, signal, static
 from pytest import approx
 
@@ -152,3 +153,15 @@ def test_units_of_a_sum_are_checked():
     with pytest.raises(b2.BrianObjectException) as caught:
         run(1, source, target, synapses)
     assert "Synapses 'links', equation for 'I_post'" in str(caught.value.__cause__)
+
+
+def test_sum_by_plain_synapses_is_late_and_says_so():
+    source, target = signal("int(t > 0*ms)"), static()
+    plain = b2.Synapses(source, target, SUM, name="plain_sum")
+    plain.connect()
+    synapses = connected(source, target)
+    monitor = record(synapses, "c")
+    with catch_logs() as logs:
+        run(3, source, target, plain, synapses, monitor)
+    assert monitor.c[0] == approx([0, 0, 1 - np.exp(-1)])
+    assert any("'I' one step late" in message and "plain_sum" in message for _, _, message in logs)

@@ -177,3 +177,10 @@ def test_nonlinear_trace_takes_an_euler_step():
 def test_unfit_method_is_refused(model, method, message):
     with refused(message):
         ct.Synapses(signal("1"), model=model, method=method)
+
+
+def test_neurons_equation_with_a_held_derivative():
+    model = "o = 3*int(t > 0.15*ms) : 1\nspeed = abs(do/dt) : Hz (constant over dt)\ndc/dt = speed*(1 - c) + 1*Hz : 1"
+    group = ct.NeuronGroup(1, model)
+    run(3, group)
+    assert group.c[0] == approx(1 - np.exp(-3), abs=1e-3)

@@ -69,7 +69,7 @@ def test_nonlinear_neighbour_does_not_cost_the_trace_its_step():
     assert synapses.w[0] == approx(0.1 * synapses.c[0])
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "exponential_euler"}, {"method": "exact"}])
+@pytest.mark.parametrize("options", [{}, {"method": "exponential_euler"}, {"method": "exact"}, {"method": ["exact"]}])
 def test_extra_term_is_finite_while_the_output_is_still(options):
     group = signal("1")
     synapses = connected(group, group, "dc/dt = abs(do_post/dt)*(o_pre - c) + 1/second : 1 (clock-driven)", **options)

@@ -1,0 +1,45 @@
+"""What the three public classes have in common."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import brian2 as b2
+import numpy as np
+from brian2.core.variables import LinkedVariable, VariableView
+
+from ct_brian.language.constants import borrow_constants
+from ct_brian.language.scope import End
+
+
+def point_to_script(made: b2.BrianObject) -> None:
+    """Make Brian2's "Object was created here" name the user's line, and not one of this package."""
+    frames = re.split(r"\n(?=  File ')", made._full_creation_stack)
+    made._creation_stack = next(frame for frame in reversed(frames) if str(Path(__file__).parent) not in frame)
+    for part in made.contained_objects:
+        point_to_script(part)
+
+
+class LinksWithConstants:
+    """Makes a link to a subexpression bring along the constants of that subexpression's group."""
+
+    def __setattr__(self, key: str, value: Any, level: int = 0) -> None:
+        super().__setattr__(key, value, level + 1)  # type: ignore[call-arg]
+        if isinstance(value, LinkedVariable):
+            borrow_constants(self, [key], End.of(value.group), key)
+
+
+class _CopyingView(VariableView):
+    def get_with_index_array(self, item: Any) -> Any:
+        values = super().get_with_index_array(item)
+        return values.copy() if isinstance(values, np.ndarray) and not values.flags.owndata else values
+
+
+class CopiesResults:
+    """Makes `group.variable[...]` a copy. Brian2 hands out a view of memory that is freed along with the object."""
+
+    def state(self, name: str, use_units: bool = True, level: int = 0) -> Any:
+        view = super().state(name, use_units, level + 1)  # type: ignore[misc]
+        if type(view) is VariableView:
+            view.__class__ = _CopyingView
+        return view
