@@ -11,6 +11,7 @@ from brian2.devices.device import RuntimeDevice, all_devices, runtime_device
 from ct_brian.engine import internals
 from ct_brian.engine.front import functions
 from ct_brian.engine.front.code import Recipe
+from ct_brian.engine.ir import Buffer
 from ct_brian.engine.noise import Noise
 from ct_brian.errors import InputError
 
@@ -47,6 +48,13 @@ class EngineDevice(RuntimeDevice):
         from numba import config
 
         return self.build_options.get("threads") or config.NUMBA_NUM_THREADS
+
+    def add_array(self, var: Any) -> None:
+        """Arrays of a fixed size start on a cache line."""
+        if var.dynamic:
+            super().add_array(var)
+        else:
+            self.arrays[var] = Buffer.zeros(var.name, var.size, var.dtype).array
 
     def code_object_class(self, codeobj_class: Any = None, fallback_pref: str = "codegen.target") -> Any:
         """Code that runs once, such as `connect`, is not worth a compilation."""

@@ -47,11 +47,12 @@ Stride = Literal["fixed", "unit", "gathered"]
 class Rows:
     """Synapses cut into runs. Along a run, a neuron's index is fixed, rises by one, or is looked up.
 
-    Row r covers the lanes `first[r]` to `first[r + 1]`. The index on each side is `side[r]` if fixed,
+    Row r covers the lanes from `first[r]` to before `last[r]`. The index on each side is `side[r]` if fixed,
     `side[r] + lane` if of unit stride, and `side[lane]` if gathered.
     """
 
     first: Buffer
+    last: Buffer
     pre: Buffer
     post: Buffer
     pre_stride: Stride
@@ -59,7 +60,12 @@ class Rows:
 
     @property
     def count(self) -> int:
-        return len(self.first) - 1
+        return len(self.first)
+
+    @property
+    def lanes(self) -> int:
+        """With any gaps between the rows."""
+        return int(self.last.array[-1])
 
 
 @dataclass(eq=False, kw_only=True)

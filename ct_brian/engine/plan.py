@@ -14,6 +14,7 @@ from ct_brian.engine.ops import Callback, Loop, Op, Schedule, UnsupportedError
 from ct_brian.engine.passes.fuse import fuse
 from ct_brian.engine.passes.hoist import hoist_constant_terms, hoist_neuron_terms
 from ct_brian.engine.passes.layout import choose_layouts
+from ct_brian.engine.passes.linear import collect_terms
 from ct_brian.engine.passes.silence import let_silent_synapses_sleep
 
 _RARE = 100  # steps between calls of Python, from which it pays to keep state in another form meanwhile
@@ -86,11 +87,10 @@ def _check_indices(ops: list[Op], program: Program) -> None:
 
 def _optimise(schedule: Schedule, ticking: frozenset[Buffer], keep_apart: bool) -> None:
     undisturbed = _python_is_rare(schedule.step)
-    choose_layouts(schedule, may_sort=undisturbed)
-    if keep_apart:
-        schedule.step = hoist_neuron_terms(schedule.step)
-    else:
-        schedule.step = fuse(hoist_neuron_terms(fuse(schedule.step)))
+    choose_layouts(schedule, may_move=undisturbed)
+    for improve in (fuse, collect_terms, hoist_neuron_terms, fuse):
+        if not (keep_apart and improve is fuse):
+            schedule.step = improve(schedule.step)
     if undisturbed:
         hoist_constant_terms(schedule, ticking)
         let_silent_synapses_sleep(schedule)

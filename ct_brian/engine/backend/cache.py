@@ -14,7 +14,7 @@ import llvmlite.binding as llvm
 import numba
 import platformdirs
 
-from ct_brian.engine.backend.compiler import compile_kernel
+from ct_brian.engine.backend.compiler import FEATURES, compile_kernel
 
 
 def cache_folder() -> Path:
@@ -28,12 +28,7 @@ def _platform() -> bytes:
         path.read_bytes()
         for path in sorted([*Path(__file__).parent.glob("*.py"), Path(__file__).parents[1] / "ops.py"])
     ]
-    processor = (
-        llvm.get_host_cpu_name(),
-        llvm.get_host_cpu_features().flatten(),
-        numba.config.CPU_NAME,
-        numba.config.CPU_FEATURES,
-    )
+    processor = (numba.config.CPU_NAME or llvm.get_host_cpu_name(), FEATURES)
     return b"".join([*helpers, repr((sys.version, numba.__version__, processor)).encode()])
 
 

@@ -1,7 +1,7 @@
 """How Numba compiles the engine's code: few passes, for a quick start, and hints that make LLVM vectorise.
 
-A loop whose counter is named `lane` promises that its iterations are independent. Everything that leans on the inner
-workings of Numba is in this module.
+A loop whose counter is named `lane` promises that its iterations are independent. So does one over `short_lane`, whose
+last, partly filled vector is masked where the processor can do that. All that leans on Numba's inner workings is here.
 """
 
 from collections.abc import Callable
@@ -12,10 +12,10 @@ import numba
 from llvmlite import ir as llvm_ir
 from numba.core import compiler, compiler_machinery, ir, lowering, typed_passes, untyped_passes
 
-# With masked vector instructions a loop needs no scalar tail, which is most of the time of a short one.
-_MASKED = "+avx512f" in (
-    numba.config.CPU_FEATURES if numba.config.CPU_FEATURES is not None else llvm.get_host_cpu_features().flatten()
-)
+FEATURES = numba.config.CPU_FEATURES
+if FEATURES is None:
+    FEATURES = llvm.get_host_cpu_features().flatten()
+_AVX512 = "+avx512f" in FEATURES
 
 
 class _Lower(lowering.Lower):
@@ -23,8 +23,9 @@ class _Lower(lowering.Lower):
         first, added_from = self.builder.block, len(self.function.blocks)
         super().lower_block(block)
         assigned = {statement.target.name for statement in block.find_insts(ir.Assign)}
-        if "lane" in assigned and isinstance(block.terminator, ir.Jump):
-            self._mark_independent([first, *self.function.blocks[added_from:]], self.builder.block.terminator)
+        if assigned & {"lane", "short_lane"} and isinstance(block.terminator, ir.Jump):
+            blocks = [first, *self.function.blocks[added_from:]]
+            self._mark_independent(blocks, self.builder.block.terminator, masked=_AVX512 and "short_lane" in assigned)
 
     def _distinct(self, operands: list[Any]) -> Any:
         """LLVM tells loops and access groups apart by nodes that are not merged with equal ones."""
@@ -33,7 +34,7 @@ class _Lower(lowering.Lower):
         node.descr = lambda text: (text.append("distinct "), describe(text))
         return node
 
-    def _mark_independent(self, blocks: list[Any], back_edge: Any) -> None:
+    def _mark_independent(self, blocks: list[Any], back_edge: Any, masked: bool) -> None:
         group = self._distinct([])
         for block in blocks:
             for instruction in block.instructions:
@@ -41,9 +42,8 @@ class _Lower(lowering.Lower):
                     instruction.set_metadata("llvm.access.group", group)
         one, number = llvm_ir.IntType(1)(1), llvm_ir.IntType(32)
         hints = [["llvm.loop.parallel_accesses", group], ["llvm.loop.unroll.disable"]]
-        if _MASKED:
-            hints += [["llvm.loop.vectorize.predicate.enable", one], ["llvm.loop.vectorize.width", number(8)]]
-            hints += [["llvm.loop.interleave.count", number(1)]]
+        hints += [["llvm.loop.vectorize.width", number(8 if _AVX512 else 4)], ["llvm.loop.interleave.count", number(1)]]
+        hints += [["llvm.loop.vectorize.predicate.enable", one]] * masked
         loop = self._distinct([])
         loop.operands = (loop, *(self.module.add_metadata(hint) for hint in hints))
         back_edge.set_metadata("llvm.loop", loop)

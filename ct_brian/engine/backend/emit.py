@@ -46,6 +46,8 @@ _FORMS |= {"negative": "-{}", "logical_not": "not {}", "single": "float64(float3
 _CASTS = {BOOL: "{} != 0", INT: "int64({})", REAL: "float64({})"}
 _ZEROS = {BOOL: "False", INT: "0", REAL: "0.0"}
 
+_SHORT = 256  # lanes
+
 Argument = Buffer | int | float
 
 
@@ -145,8 +147,17 @@ def _side(buffer: Buffer, stride: Stride) -> Expr:
     return ir.load(buffer, LANE) if stride == "gathered" else ir.load(buffer, ROW) + (LANE if stride == "unit" else 0)
 
 
+def _counter(loop: Loop) -> str:
+    """Masks spare a short loop its scalar tail, but slow down a long one, and every look-up."""
+    if not loop.vectorisable:
+        return "element"
+    strides = (loop.rows.pre_stride, loop.rows.post_stride) if loop.rows else ("gathered",) * bool(loop.wiring)
+    is_short = loop.size < _SHORT * (loop.rows.count if loop.rows else 1)
+    return "short_lane" if is_short and "gathered" not in strides else "lane"
+
+
 def loop_kernel(loop: Loop) -> Kernel:
-    counter = "lane" if loop.vectorisable else "element"
+    counter = _counter(loop)
     rows = loop.rows
     if rows:
         sides = {PRE: _side(rows.pre, rows.pre_stride), POST: _side(rows.post, rows.post_stride)}
@@ -180,8 +191,7 @@ def _open_row(writer: _Writer, loop: Loop, rows: Rows) -> str:
         writer.line(f"row = {writer.array(loop.chosen)}[entry + 1]")
     else:
         writer.line(f"for row in range({writer.argument(rows.count)}):")
-    first, target = writer.array(rows.first), f"{writer.array(rows.post)}[row]"
-    begin, end = f"{first}[row]", f"{first}[row + 1]"
+    begin, end, target = (f"{writer.array(buffer)}[row]" for buffer in (rows.first, rows.last, rows.post))
     if rows.post_stride == "fixed":
         writer.line(f"if ({target} < low) | ({target} >= high): continue")
     else:

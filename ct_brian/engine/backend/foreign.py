@@ -48,6 +48,8 @@ def _typed_number(value):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN20
 
 def _jit(value: Any) -> Any:
     """A function, with those that it calls, for Numba."""
+    if isinstance(value, types.ModuleType):
+        vars(value).update({name: _jit(inner) for name, inner in vars(value).items()})
     if not isinstance(value, types.FunctionType):
         return value
     namespace = {name: _jit(inner) for name, inner in value.__globals__.items()}

@@ -81,8 +81,8 @@ def _part_bounds(loop: Loop, threads: int) -> list[int]:
     cuts = [lanes.start + len(lanes) * part // parts // 8 * 8 for part in range(parts)]
     if loop.rows and loop.wiring and parts > 1:
         sample = loop.wiring.post.array[np.random.default_rng(0).integers(loop.size, size=20_000)]
-        cuts[1:] = np.quantile(sample, np.arange(1, parts) / parts).astype(int).tolist()
-    return [*cuts, lanes.stop]
+        cuts[1:] = [max(lanes.start, round(cut / 8) * 8) for cut in np.quantile(sample, np.arange(1, parts) / parts)]
+    return [min(cut, lanes.stop) for cut in (*cuts, lanes.stop)]
 
 
 def _fault(op: Op) -> Exception:

@@ -104,7 +104,7 @@ def watch_sources(
     busy: Array,
     asleep: Array,
     words: int,
-    first: Array,
+    lengths: Array,
     source: Array,
     rows: int,
     awake: Array,
@@ -136,13 +136,13 @@ def watch_sources(
         state[_NAP] = max(state[_NAP] - 1, 0)
         return idle
 
-    silent, waking[0] = 0, 0
+    majority, waking[0] = 0, 0
     for row in range(rows):
-        silent += 0 if busy[source[row]] else first[row + 1] - first[row]
+        majority += -lengths[row] if busy[source[row]] else lengths[row]
         if asleep[source[row]]:
             waking[0] += 1
             waking[waking[0]] = row
-    sleep = not wake_all and state[_NAP] == 0 and 2 * silent > first[rows]
+    sleep = not wake_all and state[_NAP] == 0 and majority > 0
     if not sleep and not slept:
         state[_NAP] = 32
         return idle

@@ -121,16 +121,21 @@ def _timed_array(array: b2.TimedArray, site: Site, time: Expr, column: Expr | No
 
 
 def _binomial(site: Site, n: int = 0, p: float = 0.0, loc: float | None = None, scale: float = 0.0) -> Expr:
-    """A binary search of the cumulative distribution, which has no branches."""
+    """A search of the cumulative distribution that has no branches."""
     if loc is not None:
         return site.draw("normal", REAL) * ir.parameter("scale", float(scale)) + ir.parameter("loc", float(loc))
     least, cumulative = _binomial_table(int(n), float(p), site.name)
-    depth = max(5, (len(cumulative) - 1).bit_length())
-    table = Buffer("cumulative", np.pad(cumulative[:-1], (0, 2**depth + 1 - len(cumulative)), constant_values=2))
+    steps = cumulative[cumulative < 1 - 1e-15]
     chance, count = site.draw("uniform", REAL), ir.ZERO
-    for level in reversed(range(depth)):
-        above = ir.compare("greater_equal", chance, ir.load(table, count + (2**level - 1)))
-        count = ir.where(above, count + 2**level, count)
+    if len(steps) <= 36:  # comparing with every step is quicker than looking a few of them up
+        for n, step in enumerate(np.pad(steps, (0, -len(steps) % 18), constant_values=2)):
+            count = ir.where(ir.compare("greater_equal", chance, ir.parameter(f"step {n}", step)), n + 1, count)
+    else:
+        depth = len(steps).bit_length()
+        table = Buffer("steps", np.pad(steps, (0, 2**depth - len(steps)), constant_values=2))
+        for level in reversed(range(depth)):
+            above = ir.compare("greater_equal", chance, ir.load(table, count + (2**level - 1)))
+            count = ir.where(above, count + 2**level, count)
     return count + ir.parameter("least", least)
 
 
@@ -145,4 +150,5 @@ def _binomial_table(n: int, p: float, name: str) -> tuple[int, np.ndarray]:
     log_ratios = np.log((n - counts[:-1]) / counts[1:] * p / (1 - p))
     log_weights = np.concatenate([[0], np.cumsum(log_ratios)])
     weights = np.exp(log_weights - log_weights.max())
-    return int(counts[0]), np.cumsum(weights) / weights.sum()
+    cumulative = np.cumsum(weights)
+    return int(counts[0]), cumulative / cumulative[-1]

@@ -11,6 +11,7 @@ import math
 import types
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import brian2 as b2
@@ -23,6 +24,7 @@ from ct_brian.engine.ops import UnsupportedError
 
 _ELEMENTWISE = (abs, min, max, round, int, float, bool, range, len, np.where, np.clip, np.interp, np.round, np.sinc)
 _UNITLESS = {id(f.pyfunc): getattr(np, name) for name, f in DEFAULT_FUNCTIONS.items() if hasattr(np, name)}
+_UNITLESS |= {id(b2.where): np.where}
 _KINDS = {"boolean": BOOL, "integer": INT}
 
 
@@ -37,8 +39,8 @@ class Foreign:
 
 
 def user_function(function: b2.Function, args: list[Expr], name: str, owner: Any, has_callbacks: bool) -> Expr:
-    if function.auto_vectorise or not function.stateless:
-        raise UnsupportedError(f"the function '{name}' has a state or works on the whole group")
+    if function.auto_vectorise:
+        raise UnsupportedError(f"the function '{name}' works on the whole group")
     key: list[Any] = []
     body = _without_units(internals.python_body(function, owner), name, key, has_callbacks, ())
     reference = function.implementations[b2.NumpyCodeObject].get_code(owner)
@@ -55,18 +57,23 @@ def _without_units(
         raise UnsupportedError(f"'{name}' is not a plain Python function, or calls itself")
     code = function.__code__
     instructions = list(dis.get_instructions(code))
-    attributes = {step.argval for step in instructions if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}
+    attributes: dict[str, set[str]] = {}  # of each global
+    for before, step in pairwise(instructions):
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            if before.opname not in ("LOAD_GLOBAL", "LOAD_DEREF"):
+                raise UnsupportedError(f"the function '{name}' uses '.{step.argval}'")
+            attributes.setdefault(before.argval, set()).add(step.argval)
     changes_outside = {"STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "STORE_SUBSCR", "IMPORT_NAME", "MAKE_FUNCTION"}
     if any(step.opname in changes_outside for step in instructions):
         raise UnsupportedError(f"the function '{name}' changes something outside itself, or defines or imports code")
 
     def plain(label: str, value: Any) -> Any:
         if isinstance(value, types.ModuleType):
-            for attribute in attributes & set(dir(value)):
-                if plain(attribute, getattr(value, attribute)) is not getattr(value, attribute):
-                    raise UnsupportedError(f"the function '{name}' uses '{label}.{attribute}'")
-                attributes.discard(attribute)
-            return value
+            module = types.ModuleType(label)
+            vars(module).update(
+                {part: plain(part, getattr(value, part, None)) for part in sorted(attributes.pop(label, ()))}
+            )
+            return module
         if isinstance(value, int | float | np.number | np.ndarray):
             if has_callbacks and not isinstance(value, b2.Unit) and label not in ("pi", "e", "inf", "nan"):
                 raise UnsupportedError(f"the function '{name}' reads '{label}', which a network operation could change")
@@ -100,6 +107,6 @@ def _without_units(
     cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
     closure = tuple(types.CellType(plain(label, cell.cell_contents)) for label, cell in cells)
     defaults = tuple(plain("a default", value) for value in function.__defaults__ or ())
-    if attributes:
-        raise UnsupportedError(f"the function '{name}' uses '.{min(attributes)}'")
+    for label, parts in attributes.items():
+        raise UnsupportedError(f"the function '{name}' uses '{label}.{min(parts)}'")
     return types.FunctionType(code, {"__name__": __name__, **namespace}, function.__name__, defaults or None, closure)

@@ -59,5 +59,5 @@ def _join(first: Loop, second: Loop) -> Loop:
     def kept(old: tuple[Store, ...]) -> tuple[Store, ...]:
         return tuple(store for store in old if store.buffer not in second.writes)
 
-    owner = first.owner if second.owner in first.owner.split(", ") else f"{first.owner}, {second.owner}"
+    owner = ", ".join(dict.fromkeys(f"{first.owner}, {second.owner}".split(", ")))
     return replace(first, owner=owner, once=kept(first.once) + second.once, stores=kept(first.stores) + second.stores)

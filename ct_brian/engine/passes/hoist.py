@@ -63,7 +63,7 @@ def hoist_constant_terms(schedule: Schedule, ticking: frozenset[Buffer]) -> None
     written = ticking.union(*(op.writes for op in schedule.step if not isinstance(op, Callback)))
     for position, op in enumerate(schedule.step):
         if isinstance(op, Loop) and op.size and op.make_room is None and (terms := _constant_terms(op, written)):
-            stores, schedule.step[position] = _tabulate(op, terms, LANE, op.stop.value)
+            stores, schedule.step[position] = _tabulate(op, terms, LANE, op.rows.lanes if op.rows else op.stop.value)
             schedule.setup.append(replace(op, once=(), stores=stores, independent=True))
 
 

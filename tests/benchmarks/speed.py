@@ -1,0 +1,104 @@
+"""Times the engine beside Brian2's cpp_standalone and, if JAX is installed, a scan written by hand.
+
+    python tests/benchmarks/speed.py                      # every workload, one thread
+    python tests/benchmarks/speed.py dense sparse --threads 2
+
+Prints microseconds for a time step: the least of several runs, without compilation and without the fixed cost of a call
+to run(). Each simulator has a process of its own, and they take turns, so that a slow spell of the machine hits all.
+"""
+
+import argparse
+import importlib.util
+import multiprocessing
+import os
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import cache
+
+import brian2 as b2
+from workloads import RECURRENT, WORKLOADS
+
+
+def cpp_standalone(name, threads):
+    folder = tempfile.TemporaryDirectory()
+    b2.set_device("cpp_standalone", directory=folder.name, build_on_run=False)
+    b2.prefs.devices.cpp_standalone.openmp_threads = threads if threads > 1 else 0
+    b2.seed(0)
+    # The peer gets the plain form of a network, where there is one.
+    network, steps = WORKLOADS.get(name.removeprefix("ct-"), WORKLOADS[name])()
+    network.run(steps * b2.defaultclock.dt, namespace={})
+    b2.device.build(directory=folder.name, run=False)
+
+    def seconds():
+        b2.device.run(folder.name, with_output=False)
+        return b2.device._last_run_time / steps
+
+    return seconds
+
+
+def engine(name, threads):
+    b2.set_device("ct_brian", strict=True, threads=threads)
+    b2.seed(0)
+    network, steps = WORKLOADS[name]()
+    network.store()
+
+    def run(count):
+        network.restore()
+        start = time.perf_counter()
+        network.run(count * b2.defaultclock.dt, namespace={})
+        return time.perf_counter() - start
+
+    run(10)
+    fixed = min(run(10) for _ in range(3))
+    return lambda: (run(steps + 10) - fixed) / steps
+
+
+def jax_scan(name, threads):
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+    import peers_jax
+
+    return peers_jax.timer(name)
+
+
+@cache
+def prepared(simulator, name, threads):
+    b2.BrianLogger.log_level_error()
+    return simulator(name, threads)
+
+
+def measure(*arguments):
+    return 1e6 * prepared(*arguments)()
+
+
+def compare(name, threads, repeats):
+    simulators = [engine, cpp_standalone]
+    if importlib.util.find_spec("jax") and name in (*RECURRENT, "silent"):
+        simulators.append(jax_scan)
+    with ExitStack() as stack:
+        context = multiprocessing.get_context("spawn")
+        pools = {simulator: stack.enter_context(ProcessPoolExecutor(1, context)) for simulator in simulators}
+        rounds = [
+            [pool.submit(measure, simulator, name, threads).result() for simulator, pool in pools.items()]
+            for _ in range(repeats)
+        ]
+    ours, *peers = (min(times) for times in zip(*rounds, strict=True))
+    cells = [f"{ours:.3g}", *(f"{peer:.4g} ({peer / ours:.1f}x)" for peer in peers), ""]
+    print(f"| {name} | {threads} | {' | '.join(cells[:3])} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    print("| Workload | Threads | Engine | cpp_standalone | JAX by hand |\n|---|---|---|---|---|")
+    for name in arguments.workloads or WORKLOADS:
+        compare(name, arguments.threads, arguments.repeats)
+
+
+if __name__ == "__main__":
+    main()

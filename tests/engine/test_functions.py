@@ -1,0 +1,132 @@
+"""Brian2's functions and operators, and users' own."""
+
+import math
+
+import brian2 as b2
+import mpmath
+import numpy as np
+import pytest
+from brian2 import ms, mV
+from engine_support import assert_matches_numpy, simulate
+
+from ct_brian.catalog.devices import isolated
+from ct_brian.engine.device import FallbackError
+
+SPECIAL = [0.0, -0.0, 1.0, -1.0, 1e-300, -1e-20, 709.7, 709.9, -700.0, -800.0, 1e300, np.inf, -np.inf, np.nan]
+
+
+def applying(expressions, values, namespace=None, kind="1"):
+    def build():
+        model = "\n".join([f"x : {kind}", *(f"y{n} : 1" for n in range(len(expressions)))])
+        group = b2.NeuronGroup(len(values), model, namespace=namespace or {})
+        group.x_ = values
+        group.run_regularly("\n".join(f"y{n} = {text}" for n, text in enumerate(expressions)))
+        return [group]
+
+    return build
+
+
+def test_elementary_functions_are_within_three_units_in_the_last_place():
+    rng = np.random.default_rng(0)
+    x = np.concatenate([rng.uniform(-4, 4, 600), rng.uniform(-700, 700, 200), 10 ** rng.uniform(-20, 0, 200)])
+    x = np.concatenate([x, np.pi / 2 * np.arange(1, 50)])
+    exact = {f"{name}(x)": getattr(mpmath, name) for name in ("exp", "expm1", "tanh", "sin", "cos")}
+    exact |= {"log(abs(x))": lambda x: mpmath.log(abs(x)), "exprel(x)": lambda x: mpmath.expm1(x) / x}
+    exact |= {"sin(x*2**36)": lambda x: mpmath.sin(x * 2**36)}
+    state = simulate(applying(list(exact), x), 0.1 * ms)
+    with mpmath.workprec(120):
+        for n, (name, function) in enumerate(exact.items()):
+            errors = [
+                abs(function(mpmath.mpf(a)) - y) / np.spacing(abs(y)) for a, y in zip(x, state[0, f"y{n}"], strict=True)
+            ]
+            assert max(errors) < 3, name
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_special_values_are_as_in_numpy():
+    names = ["exp", "expm1", "tanh", "log", "sqrt", "sign", "abs", "log1p", "log10", "arcsin", "sinh", "floor", "ceil"]
+    state = simulate(applying([f"{name}(x)" for name in names] + ["1/x", "sin(x)"], SPECIAL), 0.1 * ms)
+    for n, function in enumerate([*(getattr(np, name) for name in names), np.reciprocal]):
+        np.testing.assert_allclose(state[0, f"y{n}"], function(SPECIAL), rtol=1e-15, atol=1e-307, err_msg=str(function))
+    sines = state[0, f"y{len(names) + 1}"]
+    assert (np.abs(sines[:-3]) <= 1).all() and np.isnan(sines[-3:]).all()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_integer_arithmetic_is_as_in_numpy():
+    texts = ["x // 3", "x % -4", "7 // x", "7 % x", "x / 2", "x**3", "(x + 0.5)**-2", "2.0**x", "int(x/2)", "x*0.3 % 2"]
+    assert_matches_numpy(
+        applying([*texts, "sign(x)*abs(x)", "int(x > 0 and not x > 3)"], np.arange(-7, 8), kind="integer"), 0.1 * ms
+    )
+
+
+def test_timed_arrays_round_as_in_brian2():
+    rng = np.random.default_rng(0)
+    namespace = {"line": b2.TimedArray(rng.random(7), 0.3 * ms), "table": b2.TimedArray(rng.random((9, 4)), 0.1 * ms)}
+
+    def build():
+        (group,) = applying(["line(t - x*ms)", "table(t, i)"], [0, 0.25, 1, -50], namespace)()
+        return [group, b2.StateMonitor(group, ["y0", "y1"], True)]
+
+    assert_matches_numpy(build, 3 * ms, 0)
+
+
+GAIN, TABLE = 3 * mV, np.array([1.0, 4.0, 9.0])
+
+
+def softplus(x):
+    return math.log1p(math.exp(x))
+
+
+@b2.check_units(x=1, result=1)
+def piecewise(x):
+    total = 0.0
+    for k in range(3):
+        total += TABLE[k] * (softplus(x) if x > k else GAIN / mV)
+    return total
+
+
+@b2.check_units(x=1, result=1)
+def rectified(x):
+    return np.where(x > 0, b2.exp(x), 0.0)
+
+
+@b2.check_units(x=1, result=1)
+def centred(x):
+    return x - np.mean(x)
+
+
+@b2.check_units(x=1, result=1)
+def looked_up(x):
+    return TABLE[int(x)]
+
+
+def test_python_functions_are_compiled():
+    x = np.linspace(-1, 3, 9)
+    state = simulate(applying(["f(x)", "g(x)"], x, {"f": piecewise, "g": rectified}), 0.1 * ms)
+    np.testing.assert_allclose(state[0, "y0"], [piecewise(value) for value in x], rtol=1e-14)
+    np.testing.assert_allclose(state[0, "y1"], rectified(x), rtol=1e-14)
+
+
+def test_a_changed_global_of_a_function_is_seen_by_the_next_run(monkeypatch):
+    build = applying(["f(x)"], [1.0], {"f": looked_up})
+    assert simulate(build, 0.1 * ms)[0, "y0"] == 4
+    monkeypatch.setitem(globals(), "TABLE", TABLE * 2)
+    assert simulate(build, 0.1 * ms)[0, "y0"] == 8
+
+
+def test_an_exception_in_a_compiled_function_ends_the_run():
+    with pytest.raises(ValueError, match="the function 'f' raised"):
+        simulate(applying(["f(x)"], [1.0, 1e6], {"f": looked_up}), 0.1 * ms)
+
+
+def test_a_function_of_the_whole_group_falls_back_visibly():
+    build = applying(["f(x)"], [1.0, 2.0, 6.0], {"f": centred})
+    with isolated("ct_brian"), b2.utils.logger.catch_logs(log_level=20) as logs:
+        (group,) = build()
+        b2.Network(group).run(0.2 * ms)
+        assert list(group.y0) == [-2, -1, 3]
+        assert list(b2.get_device().fallbacks) == [group.contained_objects[-1].name]
+    assert sum("'f' uses 'mean'" in message for *_, message in logs) == 1
+    with pytest.raises(FallbackError, match="'f' uses 'mean'"):
+        simulate(build, 0.1 * ms)

@@ -1,0 +1,168 @@
+"""Each pass takes effect where it should, and leaves the results as they were."""
+
+import brian2 as b2
+import numpy as np
+import pytest
+from brian2 import ms
+from engine_support import assert_matches_numpy, assert_same, schedule_of, simulate
+
+from ct_brian.engine import ir
+from ct_brian.engine.ops import Loop
+from ct_brian.engine.passes import layout
+
+LEARNING = """dc/dt = abs(o_post)*(o_pre - c)/(3*ms) : 1 (clock-driven)
+              dw/dt = tanh(u_post)*c/(50*ms) : 1 (clock-driven)
+              I_post = w*o_pre : 1 (summed)"""
+PATTERNS = {
+    "all to all": (lambda n, rng: np.nonzero(np.ones((n, n))), ("fixed", "unit")),
+    "no autapses": (lambda n, rng: np.nonzero(1 - np.eye(n)), ("fixed", "unit")),
+    "blocks": (lambda n, rng: np.nonzero(np.kron(np.eye(4), np.ones((n // 4, n // 4)))), ("fixed", "unit")),
+    "by target": (lambda n, rng: np.nonzero(np.ones((n, n)))[::-1], ("unit", "fixed")),
+    "all to two": (lambda n, rng: np.nonzero(np.ones((n, 2))), ("unit", "fixed")),
+    "one to one": (lambda n, rng: (np.arange(n), np.arange(n)), ("unit", "unit")),
+    "random": (lambda n, rng: rng.integers(n, size=(2, n * n // 3)), ("gathered", "fixed")),
+    "very sparse": (lambda n, rng: rng.integers(n, size=(2, 2 * n)), None),
+}
+
+
+def learning(pattern, size=40, model=LEARNING):
+    def build():
+        rng = np.random.default_rng(0)
+        equations = "du/dt = (I - u + sin(t/ms + i))/tau : 1\no = 1/(1 + exp(-held)) : 1\nheld : 1\nI : 1\ntau : second"
+        group = b2.NeuronGroup(size, equations, method="euler", name="group")
+        group.tau = rng.uniform(2, 5, size) * ms
+        group.run_regularly("held = u", when="end")
+        synapses = b2.Synapses(group, group, model.replace("u_post", "held_post"), method="euler", name="synapses")
+        sources, targets = PATTERNS[pattern][0](size, rng)
+        synapses.connect(i=sources, j=targets)
+        synapses.w = rng.normal(0, 1 / size, len(synapses))
+        return [group, synapses, b2.StateMonitor(synapses, ["c", "o_pre"], [0, 7, len(synapses) - 1])]
+
+    return build
+
+
+def synapse_loops(build):
+    return [op for op in schedule_of(build).step if isinstance(op, Loop) and op.wiring and not op.lazy]
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_each_layout_is_chosen_and_right(pattern):
+    loop = synapse_loops(learning(pattern))[0]
+    assert (loop.rows and (loop.rows.pre_stride, loop.rows.post_stride)) == PATTERNS[pattern][1]
+    assert_matches_numpy(learning(pattern), [2 * ms, 2 * ms], 1e-12)
+
+
+def test_sorting_in_blocks_is_right(monkeypatch):
+    monkeypatch.setattr(layout, "_BLOCK", 700)
+    monkeypatch.setattr(layout, "_MOST_ALIGNED", 0)
+    (loop,) = synapse_loops(learning("random", 80))
+    assert loop.rows.count > 2 * 80
+    assert_matches_numpy(learning("random", 80), 2 * ms, 1e-12)
+
+
+def test_sum_trace_and_weight_share_one_pass_without_per_neuron_work():
+    (loop,) = synapse_loops(learning("all to all"))
+    assert {store.buffer.name for store in loop.stores} == {"I", "c", "w"}
+    assert loop.vectorisable
+    assert not {"exp", "tanh", "divide"} & {expr.op for expr in loop.nodes if expr.varies & ir.Varies.ELEMENT}
+
+
+def test_terms_that_never_change_are_computed_once_and_again_after_python_wrote():
+    def build():
+        group = b2.NeuronGroup(9, "dv/dt = (1 - v)/tau : 1\ntau : second (constant)", method="exact")
+        group.tau = "(1 + i)*ms"
+        return [group, b2.NetworkOperation(lambda: setattr(group, "tau", group.tau[:] * 2), dt=10 * ms)]
+
+    schedule = schedule_of(build)
+    assert "exp" in {expr.op for expr in schedule.setup[0].nodes}
+    assert "exp" not in {expr.op for op in schedule.step if isinstance(op, Loop) for expr in op.nodes}
+    assert_matches_numpy(build, 25 * ms, 1e-12)
+
+
+@pytest.mark.parametrize("pattern", ["all to all", "by target", "random"])
+def test_threads_do_not_change_a_bit(pattern):
+    assert_same(*(simulate(learning(pattern, 600), 2 * ms, threads=threads) for threads in (1, 3)))
+
+
+def test_python_sees_and_sets_sorted_synapses_in_their_own_order():
+    def build():
+        objects = learning("random")()
+
+        def shift():
+            objects[1].w = np.roll(objects[1].w[:], 1)
+
+        return [*objects, b2.NetworkOperation(shift, dt=10 * ms)]
+
+    assert synapse_loops(build)[0].rows.pre_stride == "gathered"
+    assert_matches_numpy(build, 21 * ms, 1e-12)
+
+
+def test_a_link_to_the_groups_own_variable_reads_the_old_values():
+    def build():
+        group = b2.NeuronGroup(50, "dv/dt = (left - v)/ms : 1\nleft : 1 (linked)", method="euler")
+        group.left = b2.linked_var(group, "v", index=np.roll(np.arange(50), 1))
+        group.v = "i**2"
+        return [group]
+
+    assert_matches_numpy(build, 2 * ms, 1e-13)
+
+
+def test_single_precision_is_close_to_double():
+    def single():
+        b2.prefs.core.default_float_dtype = np.float32
+        return learning("random")()
+
+    state = simulate(single, 4 * ms)
+    assert state[1, "c"].dtype == np.float32
+    assert_same(state, simulate(learning("random"), 4 * ms, device="numpy"), 1e-5)
+
+
+RULES = {
+    "trace and weight": LEARNING,
+    "full decay and an offset": """dc/dt = (o_pre - c)*int(u_post > 0)/dt + 1/second : 1 (clock-driven)
+                                   dw/dt = (c - w)/(20*ms) : 1 (clock-driven)
+                                   I_post = w*o_pre : 1 (summed)""",
+}
+
+
+def mostly_silent(model, period, extra=lambda synapses: []):
+    def build():
+        inputs = b2.NeuronGroup(120, "o : 1")
+        inputs.run_regularly(f"o = 0.8*int(i // 3 == (t_in_timesteps // {period}) % 40)")
+        hidden = b2.NeuronGroup(20, "du/dt = (I - u + sin(t/ms + i))/ms : 1\no = tanh(u) : 1\nI : 1", method="euler")
+        synapses = b2.Synapses(inputs, hidden, model, method="euler")
+        synapses.connect()
+        synapses.w, synapses.c = np.random.default_rng(0).normal(size=(2, len(synapses)))
+        return [inputs, hidden, synapses, *extra(synapses)]
+
+    return build
+
+
+@pytest.mark.parametrize("period", [1, 25, 400])
+@pytest.mark.parametrize("rule", RULES)
+def test_sleeping_synapses_catch_up(rule, period):
+    build = mostly_silent(RULES[rule], period, lambda synapses: [b2.StateMonitor(synapses, "w", [5, 900], dt=7 * ms)])
+    assert all(loop.chosen for loop in synapse_loops(build))
+    assert_matches_numpy(build, 60 * ms, 1e-11)
+
+
+@pytest.mark.parametrize("change", [("(o_pre - c)", "(o_pre - c**2)"), ("w*o_pre", "w*(o_pre + 0.1)*c + 0.01*w")])
+def test_synapses_stay_awake_where_silence_is_not_linear(change):
+    build = mostly_silent(LEARNING.replace(*change), 25)
+    assert not any(loop.chosen for loop in synapse_loops(build))
+
+
+def test_a_progress_function_sees_present_weights_and_changes_no_bit():
+    seen = {}
+
+    def watched():
+        objects = mostly_silent(LEARNING, 25)()
+        seen["synapses"] = objects[2]
+        return objects
+
+    def report(*_):
+        seen[int(b2.defaultclock.timestep[:])] = seen["synapses"].w[:].copy()
+
+    watched_state = simulate(watched, 20 * ms, report=report, report_period=0 * ms)
+    assert_same(watched_state, simulate(mostly_silent(LEARNING, 25), 20 * ms))
+    np.testing.assert_allclose(seen[60], simulate(mostly_silent(LEARNING, 25), 6 * ms, "numpy")[2, "w"], atol=1e-12)

@@ -1,0 +1,48 @@
+"""Runs one model on the engine and on Brian2's numpy target."""
+
+import brian2 as b2
+import numpy as np
+
+from ct_brian.catalog.devices import isolated
+from ct_brian.engine.plan import make_plan
+
+
+def state_of(objects):
+    """Every stored variable of each object, by the object's position."""
+    return {
+        (position, name): np.array(variable.get_value())
+        for position, obj in enumerate(objects)
+        for name, variable in getattr(obj, "variables", {}).items()
+        if isinstance(variable, b2.core.variables.ArrayVariable) and not name.startswith("_")
+    }
+
+
+def simulate(build, duration, device="strict", threads=1, seed=0, **options):
+    """`build()` gives a list of objects; `duration` may be a list, for several runs."""
+    with isolated(device, seed=seed, threads=threads):
+        objects = build()
+        network = b2.Network(*objects)
+        for piece in duration if isinstance(duration, list) else [duration]:
+            network.run(piece, namespace={}, **options)
+        return state_of(objects)
+
+
+def assert_same(actual, expected, tolerance=0.0):
+    assert actual.keys() == expected.keys()
+    for key, value in expected.items():
+        assert actual[key].shape == value.shape, key
+        np.testing.assert_allclose(actual[key], value, rtol=tolerance, atol=tolerance, err_msg=str(key))
+
+
+def assert_matches_numpy(build, duration, tolerance=1e-10, **options):
+    engine = simulate(build, duration, **options)
+    assert_same(engine, simulate(build, duration, device="numpy"), tolerance)
+    return engine
+
+
+def schedule_of(build):
+    """What the passes make of a model."""
+    with isolated("strict", seed=0):
+        network = b2.Network(*build())
+        network.run(0 * b2.ms, namespace={})
+        return make_plan(network.sorted_objects, b2.get_device().noise.key, keep_apart=False).schedule
