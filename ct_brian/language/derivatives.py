@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import sympy
 from brian2.equations.codestrings import Expression
 from brian2.equations.equations import SUBEXPRESSION, Equations, SingleEquation
 from brian2.parsing.statements import parse_statement
@@ -39,6 +40,13 @@ class Use(NamedTuple):
     lowered: str
     places: dict[str, Place]  # by token, such as "do_post"
     equation: SingleEquation | None
+
+
+class _Name(str):
+    """A variable's name. Brian2's exact solver has SymPy parse it, and SymPy takes `trace` or `beta` for a function."""
+
+    def _sympy_(self) -> sympy.Symbol:
+        return sympy.Symbol(str(self))
 
 
 class Lowering:
@@ -76,19 +84,18 @@ class Lowering:
             return equation
         where, code = self.where(equation.varname), equation.expr.code
         lowered = self._lower(code, where, False, equation)
-        if lowered == code:
-            return equation
-        if "event-driven" in equation.flags:
-            raise InputError(
-                f"{self.owner}, {where}: an equation with a derivative on its right-hand side must be integrated at "
-                "every step. Write (clock-driven) in place of (event-driven)."
-            )
-        if equation.type == SUBEXPRESSION and not {"summed", "constant over dt"} & set(equation.flags):
-            self._carriers[equation.varname] = code
-        flags = [flag for flag in equation.flags if flag != "shared"]  # changes are kept per neuron
-        return SingleEquation(
-            equation.type, equation.varname, equation.dim, equation.var_type, Expression(lowered), flags
-        )
+        flags = equation.flags
+        if lowered != code:
+            if "event-driven" in flags:
+                raise InputError(
+                    f"{self.owner}, {where}: an equation with a derivative on its right-hand side must be integrated "
+                    "at every step. Write (clock-driven) in place of (event-driven)."
+                )
+            if equation.type == SUBEXPRESSION and not {"summed", "constant over dt"} & set(flags):
+                self._carriers[equation.varname] = code
+            flags = [flag for flag in flags if flag != "shared"]  # changes are kept per neuron
+        name = _Name(equation.varname)
+        return SingleEquation(equation.type, name, equation.dim, equation.var_type, Expression(lowered), flags)
 
     def where(self, name: str) -> str:
         """How messages name an equation."""

@@ -166,3 +166,12 @@ def test_monitor_of_chosen_synapses_between_subgroups():
     run(4, group, synapses, monitor)
     assert monitor.x == approx(np.array([[102, 102.2], [112, 112.2]]))
     assert monitor.o_post == approx(np.array([[2, 2.2], [3, 3.2]]))
+
+
+def test_names_that_sympy_knows_are_ordinary_names():
+    group = ct.NeuronGroup(1, "dbeta/dt = -beta/ms : 1", threshold="t < dt", reset="", method="exact")
+    group.beta = 1
+    synapses = connected(group, group, "dtrace/dt = -trace/ms : 1 (event-driven)", on_pre="trace += 1", delay=1 * ms)
+    synapses.trace = 1
+    run(20, group, synapses)
+    assert (group.beta[0], synapses.trace[0]) == approx((np.exp(-2), 1 + np.exp(-1)))

@@ -79,9 +79,10 @@ def test_variation_of_noise_has_a_limit_only_when_smoothed():
         b2.defaultclock.dt = dt
         group = ct.NeuronGroup(300, NOISY, method="euler")
         links = [connected(group, group, VARIATION, {"j": "i"}, smoothing=tau * ms) for tau in (0, 2)]
-        b2.Network(group, links).run(20 * ms)
+        b2.Network(group, links).run(20 * ms, namespace={})
         raw.append(np.mean(links[0].V[:]))
         smooth.append(np.mean(links[1].V[:]))
+    print("mean variation, raw:", raw, "smoothed:", smooth)
     assert raw[1] / raw[0] == approx(np.sqrt(10), rel=0.03)
     assert smooth[1] / smooth[0] == approx(1, rel=0.1)
 

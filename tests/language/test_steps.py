@@ -91,7 +91,9 @@ def test_order_of_convergence(method, order):
         times = np.asarray(monitor.t / ms)
         exact = solve_ivp(coupled_by_scipy, (0, 6), [0, 0, 0], "DOP853", times, rtol=1e-12, atol=1e-13).y
         errors.append(np.abs(np.vstack([monitor.c, monitor.elig, monitor.w]) - exact).max(axis=1))
-    assert np.log2(np.array(errors[:-1]) / errors[1:]) == approx(np.full((2, 3), order), abs=0.1)
+    orders = np.log2(np.array(errors[:-1]) / errors[1:])
+    print(method, "errors of c:", np.array(errors)[:, 0], "orders from", orders.min(), "to", orders.max())
+    assert orders == approx(np.full((2, 3), order), abs=0.1)
 
 
 def test_second_order_step_is_the_documented_formula():
