@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from ct_brian.catalog.devices import using_device
 from ct_brian.catalog.models import Rule
-from ct_brian.discrete.options import StepOptions, as_rule
-from ct_brian.discrete.synapses import fade_code, rule_synapses
+from ct_brian.discrete.options import StepOptions
+from ct_brian.discrete.synapses import Change, fade_code, filter_memory, reads_change, rule_synapses
 from ct_brian.discrete.tape import Tape, run_in_parts
 from ct_brian.errors import InputError
 from ct_brian.language import StateMonitor
@@ -79,7 +79,8 @@ class _Bank:
     def __init__(
         self, rule: Any, inputs: Any, outputs: Any, pairs: Any, options: dict[str, Any], values_kept: int | None
     ) -> None:
-        rule, step = as_rule(rule), StepOptions.parse(options, "options")
+        step = StepOptions.parse(options, "options")
+        rule = step.rule(rule)
         self.signals = {"inputs": _sliceable(inputs, "inputs"), "outputs": _sliceable(outputs, "outputs")}
         self.steps, output_steps = (signal.shape[0] for signal in self.signals.values())
         if self.steps != output_steps:
@@ -94,10 +95,10 @@ class _Bank:
         self.tapes = {name: Tape(self.clock, name=f"{name}*", o=self._rows(name, 0)) for name in self.signals}
         connect = {} if self.pairs is None else {"i": self.pairs[:, 0], "j": self.pairs[:, 1]}
         self.synapses = rule_synapses(
-            rule, *self.tapes.values(), change=step.change(), method=step.method, connect=connect
+            rule, *self.tapes.values(), change=Change(normalise=step.normalise), method=step.method, connect=connect
         )
-        overshoots = step.method == "euler" and not step.normalise and "o_change" in self.tapes["outputs"].variables
-        self._largest_change = 1 / step.change().smoothing if overshoots else np.inf
+        overshoots = step.method == "euler" and not step.normalise and reads_change(rule)
+        self._largest_change = 1 / (1 - filter_memory(rule, step.dt)) if overshoots else np.inf
         self._last_output = self.tapes["outputs"].track("o")[:1].copy()
         self._check_changes(self.tapes["outputs"].track("o"), 0)
         if step.discount != 1:

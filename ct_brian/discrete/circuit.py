@@ -14,7 +14,7 @@ from ct_brian.catalog.models import Neuron, Rule
 from ct_brian.discrete.episodes import Episodes
 from ct_brian.discrete.layers import build_layer
 from ct_brian.discrete.options import StepOptions
-from ct_brian.discrete.synapses import fade_code, rule_synapses
+from ct_brian.discrete.synapses import Change, fade_code, rule_synapses
 from ct_brian.discrete.tape import Tape, sparse_tape
 from ct_brian.sequences import Array
 
@@ -87,8 +87,8 @@ class Circuit:
         }
 
     def _forward(self, k: int) -> int:
-        """The order of the sum into layer k. The layer's output follows."""
-        return 1 + 2 * k
+        """The order of the sum into layer k. The layer's own state follows, then its output."""
+        return 1 + 3 * k
 
     def _backward(self, k: int) -> int:
         """The order of layer k's sensitivity. Its weights follow, then the sum into the layer below."""
@@ -100,12 +100,14 @@ class Circuit:
             neuron,
             size,
             self.clock,
-            order=self._forward(k) + 1,
+            order=self._forward(k) + 2,
             centred=hidden,
             extra=_LAYER if hidden else f"{_LAYER}\nstep_td_error : 1\nstep_last_value : 1",
             namespace={"step_eta": rate, "step_gamma": self._step.discount},
             name=f"layer{k}*",
         )
+        # A neuron with a time constant takes in this step's input, so that it becomes the static one as that shrinks.
+        layer.state_updater.when, layer.state_updater.order = "start", self._forward(k) + 1
         code = "step_sensitivity = step_gradient*o_slope\nstep_learning = step_eta*step_td_error"
         layer.run_regularly(code, when="start", order=self._backward(k))
         return layer
@@ -127,7 +129,7 @@ class Circuit:
             self._rule,
             self.groups[k],
             self.groups[k + 1],
-            change=self._step.change(continues="step_continues", widens="step_counts"),
+            change=Change(continues="step_continues", normalise=self._step.normalise, widens="step_counts"),
             method=self._step.method,
             sums=sums,
             x="step_sensitivity_post*o_pre",

@@ -3,6 +3,7 @@
 Within a step, whatever runs in the slot "start" comes before the rule, and the slot "groups" comes after it.
 """
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,11 +31,12 @@ class Change:
     """Divides the change by the range that the variable has covered so far."""
     widens: str = "1"
     """Whether the step counts towards that range."""
-    smoothing: float = 1.0
-    """The share of each new value that a low-pass filter takes in before the change is measured."""
 
-    def track(self, group: Any, variable: str) -> None:
-        """Keeps `<variable>_change` up to date in the group, and with `normalise`, `_low` and `_high` too."""
+    def track(self, group: Any, variable: str, memory: float) -> None:
+        """Keeps `<variable>_change` up to date in the group, and with `normalise`, `_low` and `_high` too.
+
+        The variable first passes a low-pass filter that keeps the share `memory` of its last value.
+        """
         change, last, low, high = (f"{variable}_{suffix}" for suffix in ("change", "last", "low", "high"))
         if change in group.variables:
             return
@@ -42,7 +44,7 @@ class Change:
         for name, start in starts.items():
             dimensions = group.variables[variable].dim
             group.variables.add_array(name, len(group), dimensions, values=np.full(len(group), start))
-        lag = f" + {1 - self.smoothing!r}*({self.continues})*({last} - {variable})" if self.smoothing < 1 else ""
+        lag = f" + {memory!r}*({self.continues})*({last} - {variable})" if memory else ""
         code = [f"_now = {variable}{lag}", f"{change} = ({self.continues})*(_now - {last})", f"{last} = _now"]
         if self.normalise:
             code += [
@@ -81,7 +83,7 @@ def rule_synapses(
         group = source if side == "pre" else target
         if variable not in group.variables or f"d{variable}" in group.variables:
             return derivative[0]
-        change.track(group, variable)
+        change.track(group, variable, filter_memory(rule, target.clock.dt))
         return f"{variable}_change_{side}"
 
     stepped = rule.model_copy(update={"equations": _DERIVATIVE.sub(as_change, rule.equations)})
@@ -90,6 +92,11 @@ def rule_synapses(
     for name, order in (sums or {}).items():
         synapses.summed_updaters[name].when, synapses.summed_updaters[name].order = "start", order
     return synapses
+
+
+def filter_memory(rule: Rule, dt: Any) -> float:
+    """The share of its last value that the rule's smoothing keeps in a step."""
+    return math.exp(-float(dt / rule.smoothing)) if rule.smoothing else 0.0
 
 
 def reads_change(rule: Rule) -> bool:

@@ -17,13 +17,12 @@ from ct_brian.catalog.quantities import Delay
 from ct_brian.discrete.circuit import Circuit
 from ct_brian.discrete.episodes import Episodes, lay_out, td_errors
 from ct_brian.discrete.layers import activation
-from ct_brian.discrete.options import StepOptions, as_rule
+from ct_brian.discrete.options import StepOptions
 from ct_brian.discrete.tape import run_in_parts
 from ct_brian.errors import DivergedError, InputError
 from ct_brian.sequences import Array, as_sequence, require_counts
 
 MAX_WEIGHTS = 100_000_000
-_LINEAR = Neuron(label="linear", equations="o = I : 1")
 _RUNAWAY = 1e6
 _SATURATED = 1e-9
 
@@ -32,8 +31,6 @@ class ValueOptions(StepOptions):
     """How a value network takes one step."""
 
     normalise: bool = True
-    linear_output: bool = False
-    """Whether the value is the output neuron's input, without limits."""
     settle: Delay = "0 ms"
     """How long each episode's first input is held before the episode starts, for neurons with a time constant."""
     noise: Annotated[float, Field(ge=0)] = 0.0
@@ -65,9 +62,10 @@ class ValueNetwork:
         discount: Gamma, for one step.
         weights: Each layer's first weights, indexed [neuron, input]. By default they are drawn evenly, from -0.1 to
             0.1 in the first layer and from -1 to 1 in the others.
-        neuron: A neuron, the name of one that ships, or the path of a neuron file.
+        hidden: The hidden neurons: a neuron, the name of one that ships, or the path of a neuron file.
+        output: Likewise the output neuron, or `"linear"` for a value without limits.
         seed: Seeds the first weights and the noise.
-        **options: Any of `ValueOptions`: `dt`, `normalise`, `smoothing`, `method`, `linear_output`, `settle`, `noise`.
+        **options: Any of `ValueOptions`: `dt`, `normalise`, `smoothing`, `method`, `settle`, `noise`.
     """
 
     def __init__(
@@ -78,18 +76,18 @@ class ValueNetwork:
         rates: float | Sequence[float],
         discount: float,
         weights: Sequence[ArrayLike] | None = None,
-        neuron: str | Path | Neuron = "static",
+        hidden: str | Path | Neuron = "static",
+        output: str | Path | Neuron = "static",
         seed: int = 0,
         **options: Any,
     ) -> None:
-        self.rule = as_rule(rule)
         self.options = ValueOptions.parse({"discount": discount, **options}, "ValueNetwork")
+        self.rule = self.options.rule(rule)
         self._shapes = _shapes(sizes)
         self.rates = _rates(rates, len(self._shapes))
         self._random = np.random.default_rng(seed)
         self.weights = self._drawn_weights() if weights is None else _checked_weights(weights, self._shapes)
-        hidden = neuron if isinstance(neuron, Neuron) else load_neuron(neuron)
-        self._neurons = [hidden] * (len(self._shapes) - 1) + [_LINEAR if self.options.linear_output else hidden]
+        self._neurons = [_neuron(hidden)] * (len(self._shapes) - 1) + [_neuron(output)]
         self._limits = activation(self._neurons[-1]).limits
         self._ranges: dict[tuple[int, str], Array] = {}
 
@@ -151,8 +149,9 @@ class ValueNetwork:
                 circuit.ranges()[key][:] = values
 
             def between(done: int) -> Any:
-                circuit.set_learning(done < len(plan) and not plan[done][1])
-                return after(Pass(*plan[done - 1], episodes.split(circuit.values()), circuit.weights()))
+                stop = after(Pass(*plan[done - 1], episodes.split(circuit.values()), circuit.weights()))
+                circuit.set_learning(not stop and done < len(plan) and not plan[done][1])
+                return stop
 
             circuit.set_learning(not plan[0][1])
             run_in_parts(circuit.network, circuit.clock, len(plan) * rows, rows, between)
@@ -170,7 +169,7 @@ class ValueNetwork:
             if returns.min() < low - _SATURATED or returns.max() > high + _SATURATED:
                 raise InputError(
                     f"The discounted returns of episodes[{index}] run from {returns.min():.3g} to {returns.max():.3g}, "
-                    f"but the output lies between {low:g} and {high:g}. Scale the rewards, or pass linear_output=True."
+                    f"but the output lies between {low:g} and {high:g}. Scale the rewards, or pass output='linear'."
                 )
             size = max(size, np.abs(returns).max())
         return size
@@ -189,6 +188,12 @@ class ValueNetwork:
             f"Learning with the rule '{self.rule.label}' diverged in pass {done.number}: {symptom}. Lower the learning "
             f"rates ({', '.join(f'{rate:g}' for rate in self.rates)}), or check the rule and the scale of the inputs."
         )
+
+
+def _neuron(neuron: str | Path | Neuron) -> Neuron:
+    if isinstance(neuron, Neuron):
+        return neuron
+    return Neuron(label="linear", equations="o = I : 1") if neuron == "linear" else load_neuron(neuron)
 
 
 def _shapes(sizes: Sequence[int]) -> list[tuple[int, int]]:

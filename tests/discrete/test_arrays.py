@@ -48,6 +48,8 @@ def test_smoothing_filters_the_output():
     for t in range(1, len(O)):
         smooth[t] += np.exp(-1 / 5) * (smooth[t - 1] - O[t])
     assert_allclose(run_rule("causality", X, O, smoothing="5 ms"), run_rule("causality", X, smooth), atol=1e-14)
+    in_the_file = load_rule("causality").model_copy(update={"smoothing": 5 * ms})
+    assert_allclose(run_rule(in_the_file, X, O), run_rule("causality", X, smooth), atol=1e-14)
 
 
 def test_discount_reaches_the_variables_behind_a_readout():

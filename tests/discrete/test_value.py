@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from ct_brian.catalog.devices import using_device
-from ct_brian.catalog.models import Neuron, Rule, load_rule
+from ct_brian.catalog.models import Neuron, Rule, load_neuron, load_rule
 from ct_brian.discrete import ValueNetwork
 from ct_brian.errors import DivergedError, InputError
 
@@ -73,15 +73,16 @@ def test_uneven_episodes_with_rewards_on_the_way(sizes, options, literal):
 
 def test_calls_add_up_and_sparse_episodes_equal_dense_ones():
     whole, parts = small(), small()
-    whole.learn(EPISODES, REWARDS, passes=2)
+    whole.learn(EPISODES, REWARDS, passes=3)
+    parts.learn(EPISODES, REWARDS, passes=9, watch=lambda done: True)
     parts.learn([sparse.coo_array(episode) for episode in EPISODES], REWARDS)
     parts.values([10 * EPISODES[0]])
-    parts.learn(EPISODES, REWARDS, passes=9, watch=lambda done: True)
+    parts.learn(EPISODES, REWARDS)
     assert_same_weights(whole, parts)
 
 
 def test_a_linear_output_learns_the_returns():
-    network = ValueNetwork(rule_for(0.5), [5], rates=1, discount=0.9, linear_output=True)
+    network = ValueNetwork(rule_for(0.5), [5], rates=1, discount=0.9, output="linear")
     network.learn([np.eye(5)], [[0, -3, 0, 0, 10]], passes=60)
     assert_allclose(network.values([np.eye(5)])[0], [6.561 - 2.7, 7.29 - 3, 8.1, 9, 10], atol=1e-4)
 
@@ -89,7 +90,7 @@ def test_a_linear_output_learns_the_returns():
 @pytest.mark.parametrize("output", ["tanh(gain*I)", "1/(1 + exp(-gain*I))"])
 def test_sensitivity_is_the_gradient_for_any_neuron(output):
     neuron = Neuron(label="mine", equations=f"o = {output} : 1", parameters={"gain": 1.5})
-    network = small(rule_for(0), sizes=(4, 3, 2), rates=1e-7, neuron=neuron)
+    network = small(rule_for(0), sizes=(4, 3, 2), rates=1e-7, hidden=neuron, output=neuron)
     first, x = network.weights, np.array([1.0, -2, 3, 4])
 
     def f(u):
@@ -105,20 +106,28 @@ def test_sensitivity_is_the_gradient_for_any_neuron(output):
 
 def test_each_episode_starts_from_the_rules_starting_values():
     rule = Rule(label="mine", equations="dc/dt = 0*x/ms : 1 (clock-driven)", readout="c", initial={"c": 2})
-    network = ValueNetwork(rule, [1], rates=0.25, discount=0.5, weights=[[[0]]], linear_output=True)
+    network = ValueNetwork(rule, [1], rates=0.25, discount=0.5, weights=[[[0]]], output="linear")
     network.learn([np.zeros((3, 1))], 1, passes=2)
     assert network.weights[0].item() == pytest.approx(2 * 0.25 * 2 * 0.5**2)
 
 
 def test_lag_neurons_settle_before_an_episode():
-    lag = small(neuron="lag", dt="10 ms", settle="600 ms")
+    lag = small(hidden="lag", output="lag", dt="10 ms", settle="600 ms")
     assert_allclose([v[0] for v in lag.values(EPISODES)], [v[0] for v in small().values(EPISODES)], atol=1e-9)
+
+
+def test_lag_neurons_become_static_ones_as_tau_shrinks():
+    brief = load_neuron("lag").with_parameters({"tau": "0.01 ms"})
+    lag, static = small(hidden=brief, output=brief), small()
+    for network in (lag, static):
+        network.learn(EPISODES, REWARDS)
+    assert_same_weights(lag, static)
 
 
 def test_noise_is_seeded_and_spares_frozen_passes():
     networks, seen = (
         [
-            ValueNetwork("causality", [2], rates=0, discount=1, weights=[[3, 4]], noise=0.1, linear_output=True)
+            ValueNetwork("causality", [2], rates=0, discount=1, weights=[[3, 4]], noise=0.1, output="linear")
             for _ in "ab"
         ],
         [],
@@ -131,7 +140,7 @@ def test_noise_is_seeded_and_spares_frozen_passes():
     assert not np.array_equal(seen[0], seen[4])
 
 
-@pytest.mark.parametrize("options", [{"rates": 1e5}, {"rates": 1e3, "linear_output": True}, {"rates": (1e12, 1)}])
+@pytest.mark.parametrize("options", [{"rates": 1e5}, {"rates": 1e3, "output": "linear"}, {"rates": (1e12, 1)}])
 def test_a_diverging_rate_is_named_and_loses_nothing(options):
     network = small(**options)
     with pytest.raises(DivergedError, match=r"diverged in pass \d+.*Lower the learning rates"):
@@ -151,7 +160,7 @@ def test_a_diverging_rate_is_named_and_loses_nothing(options):
         (EPISODES, [1, 1], "3 episodes and 2 entries"),
         (EPISODES, [[0, 1], 1, 1], r"rewards\[0\] has 2 values for an episode of 12 steps"),
         (EPISODES, [1, np.nan, 1], r"rewards\[1\] is NaN"),
-        (EPISODES, [1, 1, -1], r"episodes\[2\] run from -1 .* linear_output=True"),
+        (EPISODES, [1, 1, -1], r"episodes\[2\] run from -1 .* output='linear'"),
     ],
 )
 def test_bad_episodes(episodes, rewards, message):
@@ -168,8 +177,8 @@ def test_bad_episodes(episodes, rewards, message):
         ({"rates": (1, 2, 3)}, "one number or 2"),
         ({"rates": np.nan}, "rates is NaN"),
         ({"weights": [np.ones((4, 3)), np.ones(3)]}, "weights have the shapes"),
-        ({"neuron": "lif"}, "fires spikes"),
-        ({"neuron": Neuron(label="two", equations="dv/dt = -v/ms : 1\no = v*I : 1")}, "smooth function"),
+        ({"hidden": "lif"}, "fires spikes"),
+        ({"hidden": Neuron(label="two", equations="dv/dt = -v/ms : 1\no = v*I : 1")}, "smooth function"),
         ({"rule": "pair-stdp"}, "'pair-stdp' needs spikes"),
     ],
 )

@@ -30,8 +30,11 @@ def paper_claims(results: Results, last: int, snapshot: int) -> Iterator[Claim]:
         rival = best_other([at(metric, rule) for rule in OTHERS])
         return below(f"{metric} at episode {last}, causality and the least other", at(metric, CAUSALITY), rival)
 
+    in_long, in_short = (at(f"{kind}_region_error", LONG, snapshot) for kind in ("long", "short"))
     evaluated = results.rows("td_error")["episode"]
     soon = int(min(evaluated[evaluated >= last / 10], default=last))
+    later = results.rows("td_error", rule=CAUSALITY)
+    later_peak = later[later["episode"] >= soon].groupby("seed")["value"].max()
     yield claim(
         "Without a trace, or with a small lambda, the value spreads slowly from the goal",
         *(versus("global_error", LONG, rule) for rule in SHORT),
@@ -41,9 +44,7 @@ def paper_claims(results: Results, last: int, snapshot: int) -> Iterator[Claim]:
     )
     yield claim(
         "A large lambda leaves a train of pulses: its error in long regions is under a third of that in short ones",
-        below(
-            f"episode {snapshot}", *(at(f"{kind}_region_error", LONG, snapshot) for kind in ("long", "short")), 1 / 3
-        ),
+        below(f"episode {snapshot}", in_long, in_short, 1 / 3),
     )
     yield claim(
         "The TD error of a large lambda grows soon after learning begins",
@@ -56,8 +57,8 @@ def paper_claims(results: Results, last: int, snapshot: int) -> Iterator[Claim]:
     )
     yield claim("Before learning, causality traces have the larger TD error", versus("td_error", LONG, CAUSALITY, 0))
     yield claim(
-        "With causality traces the TD error soon falls",
-        below(f"episodes {soon} and 0", at("td_error", CAUSALITY, soon), at("td_error", CAUSALITY, 0)),
+        "With causality traces the TD error soon falls below its start, to stay there",
+        below(f"its peak from episode {soon} on, and episode 0", later_peak, at("td_error", CAUSALITY, 0)),
     )
     yield claim("At first, a large lambda nears the ideal value faster", versus("global_error", LONG, CAUSALITY, soon))
     yield claim("Later, causality traces lead it in global error", versus("global_error", CAUSALITY, LONG))

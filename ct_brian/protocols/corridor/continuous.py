@@ -9,8 +9,9 @@ import pandas as pd
 from brian2 import ms
 from pydantic import Field
 
+from ct_brian.catalog.models import Neuron
 from ct_brian.catalog.quantities import Duration
-from ct_brian.errors import InputError
+from ct_brian.errors import DivergedError, InputError
 from ct_brian.protocols.base import Claim, Outcome, Plot, Results, Task
 from ct_brian.protocols.corridor import verdicts
 from ct_brian.protocols.corridor.claims import CAUSALITY, LONG
@@ -32,10 +33,12 @@ class Continuous(CorridorProtocol):
     columns = ("rule", "neuron", "tau_ms", "dt_ms", "seed", "episode")
 
     class Settings(LearningSettings):
-        taus: _Times = Field(["2 ms", "1 ms", "0.5 ms", "0.125 ms"])
+        taus: _Times = Field(["2 ms", "0.5 ms", "0.125 ms"])
         """The values of the neurons' parameter `tau`."""
-        dts: _Times = Field(["1 ms", "0.5 ms", "0.25 ms"])
+        dts: _Times = Field(["1 ms", "0.25 ms", "0.0625 ms"])
         """The time steps."""
+        lag_output: bool = False
+        """Whether the output neuron is of the hidden neurons' kind too, and not static."""
 
     def prepare(self) -> None:
         super().prepare()
@@ -58,14 +61,22 @@ class Continuous(CorridorProtocol):
         """The discrete run, then each continuous one from the same weights, with its distance from the first."""
         label, seed, last = task["rule"], task["seed"], self.settings.episodes
         rows, kept = self.curves(label, seed, Corridor(self.settings_for(label)))
-        rows, discrete = [DISCRETE | row for row in rows], kept[last].values[0]
+        rows, discrete, notes = [DISCRETE | row for row in rows], kept[last].values[0], []
         for name, tau, dt in product(self.neurons, self._times("taus"), self._times("dts")):
-            neuron = self.neurons[name].with_parameters({"tau": tau * ms})
-            options = {"neuron": neuron, "dt": dt * ms, "settle": _SETTLE * max(tau, dt) * ms, "method": None}
-            errors, kept = self.curves(label, seed, Corridor(self.settings_for(label), 1 / dt), **options)
-            errors += rows_of({"value_gap": _gap(kept[last].values[0], discrete)}, episode=last)
+            try:
+                errors, kept = self._continuous(label, seed, self.neurons[name], tau, dt)
+                errors += rows_of({"value_gap": _gap(kept[last].values[0], discrete)}, episode=last)
+            except DivergedError as error:
+                errors = rows_of({"diverged": 1}, episode=last)
+                notes.append(f"Seed {seed} at tau {tau:g} ms and dt {dt:g} ms is left out of the means. {error}")
             rows += [{"neuron": name, "tau_ms": tau, "dt_ms": dt} | row for row in errors]
-        return Outcome(rows)
+        return Outcome(rows, notes=notes)
+
+    def _continuous(self, label: str, seed: int, neuron: Neuron, tau: float, dt: float) -> Any:
+        settings, neuron = self.settings_for(label), neuron.with_parameters({"tau": tau * ms})
+        neurons = {"hidden": neuron, "output": neuron if settings.lag_output else "static"}
+        times = {"dt": dt * ms, "settle": _SETTLE * tau * ms}
+        return self.curves(label, seed, Corridor(settings, 1 / dt), method=None, **neurons, **times)
 
     def figures(self, results: Results) -> Iterator[Plot]:
         metrics = ERRORS | {"value_gap": "Mean distance from the discrete values"}
@@ -94,10 +105,11 @@ class Continuous(CorridorProtocol):
         def final(metric: str, case: dict[str, Any], rule: str = CAUSALITY) -> pd.Series:
             return self.final(results, metric, rule=rule, **case)
 
-        cases = results.rows("global_error", rule=CAUSALITY, neuron=fine["neuron"], episode=self.settings.episodes)
+        axes = {"rule": CAUSALITY, "neuron": fine["neuron"], "episode": self.settings.episodes}
+        cases = pd.concat([results.rows(metric, **axes) for metric in ("global_error", "diverged")])
         yield claim(
             "Causality traces learn the value in continuous time, to within 0.02, at the discrete learning rates",
-            below("global_error at the worst tau and dt", cases.groupby("seed")["value"].max(), 0.02),
+            below("global_error at the worst tau and dt, 1 if diverged", cases.groupby("seed")["value"].max(), 0.02),
         )
         yield claim(
             "In continuous time too, their value is smoother than a large lambda's",

@@ -1,7 +1,7 @@
 """What the corridor protocols share: learning from one seed, and reading the errors back."""
 
 from collections.abc import Callable, Container
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -18,7 +18,7 @@ ERRORS = {"global_error": "Mean error from the ideal value", "td_error": "Mean a
 class CorridorProtocol(Protocol):
     """A protocol whose tasks each let one rule learn the corridor from one seed."""
 
-    uses: Any = ("rules",)
+    uses: ClassVar[tuple[str, ...]] = ("rules",)
 
     def prepare(self) -> None:
         for label, rule in self.rules.items():

@@ -65,18 +65,18 @@ class Paper(CorridorProtocol):
         yield Plot(
             "fig7-errors",
             figures.learning_curves(results, self.rules, ERRORS, log=True),
-            "Fig. 7. Both errors with frozen weights: the mean over seeds, and the band from the least to the greatest.",
+            "Fig. 7. Both errors with frozen weights: the mean over seeds, in a band from least to greatest.",
         )
         yield Plot(
             "fig8-values",
             figures.value_curves(self._typical_values(results), self.rules),
-            f"Fig. 8. The value at each step after episode {self.snapshot}, for the seed whose error is nearest the mean.",
+            f"Fig. 8. The value at each step after episode {self.snapshot}, for the seed nearest the mean error.",
         )
         yield Plot(
             "fig9-roles",
             figures.learning_curves(results, self.rules, CORRELATIONS, log=False),
-            "Fig. 9. How alike the input weights are among the eight hidden neurons that weigh most on the output, with "
-            "every rule starting from the same weights W0: (a) as in the paper, (b) for what learning has added.",
+            "Fig. 9. How alike the input weights are among the eight hidden neurons that weigh most on the output, "
+            "with every rule starting from the same W0: (a) as in the paper, (b) for what learning has added.",
         )
 
     def claims(self, results: Results) -> Iterable[Claim]:

@@ -40,7 +40,8 @@ class Search(CorridorProtocol):
 
     def run(self, task: Task) -> Outcome:
         settings = self.settings_for(task["rule"])
-        corridor, history, errors = Corridor(settings), [], {}
+        corridor, errors = Corridor(settings), {}
+        history: list[float] = []
 
         def swing() -> float:
             return float((history - np.minimum.accumulate(history)).max())

@@ -100,4 +100,4 @@ def correlation(vectors: Array, output_weights: Array) -> float | None:
     signed = vectors[chosen] * np.sign(output_weights[chosen, None])
     if not signed.std(axis=1).all():
         return None
-    return float(np.corrcoef(signed)[np.triu_indices(len(chosen), 1)].mean())
+    return float(np.asarray(np.corrcoef(signed))[np.triu_indices(len(chosen), 1)].mean())
