@@ -1,7 +1,9 @@
 """The device that `set_device("ct_brian")` selects. Importing this module registers it."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Any
 
 import brian2 as b2
@@ -9,12 +11,12 @@ from brian2.core.namespace import get_local_namespace
 from brian2.devices.device import RuntimeDevice, all_devices, runtime_device
 
 from ct_brian.engine import internals
-from ct_brian.engine.front import functions
 from ct_brian.engine.front.code import Recipe
 from ct_brian.engine.ir import Buffer
 from ct_brian.engine.noise import Noise
-from ct_brian.errors import InputError
+from ct_brian.errors import InputError, did_you_mean
 
+_OPTIONS = {"strict", "threads", "profile"}
 logger = b2.get_logger("brian2.devices.ct_brian")
 
 
@@ -36,18 +38,27 @@ class EngineDevice(RuntimeDevice):
         self.noise = Noise()
         self.compiled: list[str] = []
         self.fallbacks: dict[str, str] = {}
+        self._leaving = False
         self._drawing: b2.Network | None = None
 
     def activate(self, build_on_run: bool = True, **options: Any) -> None:
+        """The options of other devices, such as `directory`, are let through, so that a script can switch."""
+        for name in options.keys() - _OPTIONS:
+            if hint := did_you_mean(name, _OPTIONS):
+                raise InputError(f"The device 'ct_brian' has no option '{name}'.{hint}")
         threads = options.get("threads")
-        if threads is not None and (not isinstance(threads, int) or threads < 1):
+        if threads is not None and (not isinstance(threads, Integral) or threads < 1):
             raise InputError(f"'threads' must be a whole number from 1, or None for as many as pay; got {threads!r}.")
         super().activate(build_on_run, **options)
 
-    def thread_count(self) -> int:
-        from numba import config
+    def thread_limit(self) -> int:
+        """As set, or else the cores that this process may use."""
+        if self.build_options.get("threads"):
+            return int(self.build_options["threads"])
+        from joblib import cpu_count
 
-        return self.build_options.get("threads") or config.NUMBA_NUM_THREADS
+        limits = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
+        return max(1, min([cpu_count(), *(int(limit) for limit in limits if limit.isdigit())]))
 
     def add_array(self, var: Any) -> None:
         """Arrays of a fixed size start on a cache line."""
@@ -57,15 +68,22 @@ class EngineDevice(RuntimeDevice):
             self.arrays[var] = Buffer.zeros(var.name, var.size, var.dtype).array
 
     def code_object_class(self, codeobj_class: Any = None, fallback_pref: str = "codegen.target") -> Any:
-        """Code that runs once, such as `connect`, is not worth a compilation."""
-        return super().code_object_class(codeobj_class or b2.NumpyCodeObject, fallback_pref)
+        """The numpy target, which compiles nothing, except for what is left to Brian2."""
+        default = None if self._leaving else b2.NumpyCodeObject
+        return super().code_object_class(codeobj_class or default, fallback_pref)
+
+    def leave_to_brian2(self, obj: b2.BrianObject, namespace: Any) -> None:
+        """Prepare an object again for the target that Brian2 would choose, so that it runs no slower than there."""
+        self._leaving = True
+        try:
+            obj.before_run(namespace)
+        except NotImplementedError:  # a function that exists only in Python
+            self._leaving = False
+            obj.before_run(namespace)
+        finally:
+            self._leaving = False
 
     def code_object(self, owner: Any, name: str, abstract_code: Any, variables: Any, *args: Any, **options: Any) -> Any:
-        own = [value for value in variables.values() if isinstance(value, b2.Function) and functions.is_users(value)]
-        if options.get("codeobj_class") is b2.NumpyCodeObject and any("cython" in f.implementations for f in own):
-            # A function with a Cython body may have a dummy in Python, so it runs wherever Brian2 would run it.
-            stock = options["codeobj_class"] = super().code_object_class()
-            options["compiler_kwds"] = internals.compiler_options(own, stock)
         made = super().code_object(owner, name, abstract_code, variables, *args, **options)
         unconditional = options.get("override_conditional_write") or ()
         made.recipe = Recipe(abstract_code.get(None, ""), options.get("template_kwds") or {}, unconditional)

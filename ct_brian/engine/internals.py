@@ -5,9 +5,12 @@ from typing import Any
 
 import brian2 as b2
 import numpy as np
-from brian2.codegen import codeobject
 from brian2.core import clocks as clock_module
+from brian2.devices.device import runtime_device
 from brian2.groups.group import Group
+
+# Taken when the device is registered, because test suites and users replace entries of Brian2's table.
+STOCK_FUNCTIONS = {id(function): (name, function) for name, function in b2.DEFAULT_FUNCTIONS.items()}
 
 QueueState = tuple[int, list[list[int]]]  # the present slot, and the synapses that wait in each
 
@@ -116,5 +119,6 @@ def return_type(function: b2.Function) -> str:
     return "boolean" if function._returns_bool else function._return_type
 
 
-def compiler_options(functions: list[b2.Function], target: type) -> dict[str, Any]:
-    return codeobject._merge_compiler_kwds([codeobject._gather_compiler_kwds(f, target) for f in functions])
+def has_cython_body(function: b2.Function) -> bool:
+    """Whether Brian2 itself would run the function's Cython code. Its Python body may then be a dummy."""
+    return "cython" in function.implementations and runtime_device.code_object_class().class_name == "cython"

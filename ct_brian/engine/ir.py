@@ -138,7 +138,7 @@ POST = _intern("post", INT, own=Varies.POST)  # its target
 
 def node(op: str, kind: str, *args: Expr) -> Expr:
     """A function of its arguments alone."""
-    value = None
+    value: Any = None
     if all(arg.constant for arg in args):
         with np.errstate(all="ignore"):
             result = (_FOLDERS.get(op) or getattr(np, op))(*(_TYPES[arg.kind](arg.value) for arg in args))

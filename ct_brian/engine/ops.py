@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -156,12 +156,15 @@ class Loop(Op):
 HEAD, SLOTS, CAPACITY, FULLEST, NEEDED = range(5)  # the entries of the `ring` of the routine `push_spikes`
 
 
+Arguments = dict[str, Buffer | int]
+
+
 @dataclass(eq=False, kw_only=True)
 class Routine(Op):
     """A procedure that every back end provides by name, for work that is not a loop over independent elements."""
 
     name: str
-    arguments: Mapping[str, Buffer | int]
+    arguments: Arguments
     changes: tuple[str, ...]  # the arguments that it writes
     fault: str = ""  # what it means if the routine fails
 

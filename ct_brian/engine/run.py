@@ -45,7 +45,7 @@ def run(
     if not objects:
         return
     reporter = _reporter(report)
-    simulation = Simulation(device, network, objects, clocks, profile)
+    simulation = Simulation(device, network, namespace, clocks, profile)
     began = time.time()
 
     def fraction() -> float:

@@ -3,6 +3,7 @@
 import time
 import zlib
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import brian2 as b2
@@ -15,19 +16,21 @@ from ct_brian.engine.plan import make_plan
 
 
 class Simulation:
-    def __init__(
-        self, device: Any, network: b2.Network, objects: list[b2.BrianObject], clocks: list[Any], timed: bool
-    ) -> None:
-        self._device, self._network, self._clocks, self._timed = device, network, clocks, timed
-        self._objects = [obj for obj in objects if obj.active]
+    def __init__(self, device: Any, network: b2.Network, namespace: Any, clocks: list[Any], timed: bool) -> None:
+        self._device, self._network, self._namespace = device, network, namespace
+        self._clocks, self._timed = clocks, timed
+        self._objects = [obj for obj in network.sorted_objects if obj.active]
         self.times = dict.fromkeys((obj.name for obj in self._objects), 0.0)
         self._build()
 
     def _build(self) -> None:
         self.plan = make_plan(self._objects, self._device.noise.key, keep_apart=self._timed)
         self._device.note_plan(self.plan.compiled, self.plan.fallbacks)
+        for obj in self._objects:
+            if obj.name in self.plan.fallbacks:
+                self._device.leave_to_brian2(obj, self._namespace)
         self._schedule = self.plan.schedule
-        self._machine = Machine(self._schedule, self._clocks, self._device.thread_count(), self._timed)
+        self._machine = Machine(self._schedule, self._clocks, cache(self._device.thread_limit), self._timed)
 
     def take(self) -> None:
         for attachment in self._schedule.attachments:
@@ -85,11 +88,11 @@ class Simulation:
 
     def _rebuild(self) -> None:
         old, position = self._machine, self._machine.position
-        last = self._schedule.step[position - 1].owner
+        last = self._schedule.step[position - 1].owner if position > 0 else None
         self.close()
         self._build()
         owners = [op.owner if isinstance(op, Callback) else None for op in self._schedule.step]
-        self._machine.continue_step(old, owners.index(last) + 1 if position >= 0 else -1)
+        self._machine.continue_step(old, owners.index(last) + 1 if last else -1)
 
     def show(self, look: Callable[[], None]) -> None:
         """Let Python look between steps, at a moment that the wall clock chose.

@@ -68,13 +68,10 @@ def main():
     for name in ("tiny", "balanced"):
         ours, peer = (around_steps(device, name) for device in ("ct_brian", "runtime"))
         print(f"| a repeated run of ten steps, {name} | {1e3 * ours[0]:.0f} ms | {1e3 * peer[0]:.0f} ms, Cython |")
-        print(
-            f"| a step with a callback and a monitor, {name} | {1e6 * ours[1]:.1f} µs | {1e6 * peer[1]:.1f} µs, Cython |"
-        )
+        print(f"| a step with a callback, {name} | {1e6 * ours[1]:.1f} µs | {1e6 * peer[1]:.1f} µs, Cython |")
+    program = Path(sys.executable).with_name("ct-brian")
     for word in ("--help", "list"):
-        print(
-            f"| `ct-brian {word}` | {least(partial(process, Path(sys.executable).with_name('ct-brian'), word), 3):.2f} s | |"
-        )
+        print(f"| `ct-brian {word}` | {least(partial(process, program, word), 3):.2f} s | |")
 
 
 if __name__ == "__main__":

@@ -130,3 +130,23 @@ def test_a_function_of_the_whole_group_falls_back_visibly():
     assert sum("'f' uses 'mean'" in message for *_, message in logs) == 1
     with pytest.raises(FallbackError, match="'f' uses 'mean'"):
         simulate(build, 0.1 * ms)
+
+
+def test_a_users_function_may_have_the_name_of_a_stock_one(monkeypatch):
+    monkeypatch.setitem(b2.DEFAULT_FUNCTIONS, "exp", b2.Function(looked_up))
+    assert simulate(applying(["exp(x)"], [2.0]), 0.1 * ms)[0, "y0"] == 9
+
+
+@pytest.mark.long
+def test_what_falls_back_runs_on_the_target_that_brian2_would_choose():
+    @b2.implementation("cython", "cdef double f(double x):\n    return 2*x")
+    @b2.check_units(x=1, result=1)
+    def dummy(x):
+        return 0.0
+
+    def build():
+        b2.prefs.codegen.target = "auto"
+        return [*applying(["f(x)"], [4.0], {"f": dummy})(), *applying(["f(x)"], [1.0, 3.0], {"f": centred})()]
+
+    state = simulate(build, 0.1 * ms, device="ct_brian")
+    assert state[0, "y0"] == 8 and list(state[1, "y0"]) == [-1, 1]

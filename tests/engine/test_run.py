@@ -152,7 +152,7 @@ def test_a_missing_column_of_a_timed_array_is_named():
         b2.Network(group).run(1 * ms)
 
 
-@pytest.mark.parametrize("options", [{"threads": 0}, {"threads": "two"}])
+@pytest.mark.parametrize("options", [{"threads": 0}, {"threads": "two"}, {"thread": 2}])
 def test_a_bad_thread_count_is_refused(options):
     with pytest.raises(InputError, match="threads"):
         b2.get_device().activate(**options)

@@ -39,7 +39,7 @@ class Call:
         self.frames = np.zeros((len(bounds) - 1 if bounds else 1, 0), np.int64)
 
     @classmethod
-    def of(cls, op: Op, threads: int) -> "Call":
+    def of(cls, op: Op, threads: Callable[[], int]) -> "Call":
         if isinstance(op, Loop):
             return cls(lambda: emit.loop_kernel(op), _part_bounds(op, threads))
         assert isinstance(op, Routine)
@@ -70,13 +70,13 @@ class Call:
         return min(map(self._function, self._frame_addresses))
 
 
-def _part_bounds(loop: Loop, threads: int) -> list[int]:
+def _part_bounds(loop: Loop, threads: Callable[[], int]) -> list[int]:
     """Cuts that give each thread its own elements, or its own targets, so that no sum is shared."""
     work = loop.size * (ir.cost(loop.nodes) + len(loop.stores))
     sums_stay_apart = all(loop.rows and store.index is POST for store in loop.stores if store.add)
     reads_only_its_own = all(len(loop.indices[buffer]) == 1 for buffer in loop.writes)
     divisible = loop.independent and sums_stay_apart and reads_only_its_own and not loop.once
-    parts = max(1, min(threads, work // _WORK_FOR_A_THREAD)) if divisible else 1
+    parts = min(threads(), work // _WORK_FOR_A_THREAD) if divisible and work >= 2 * _WORK_FOR_A_THREAD else 1
     lanes = loop.wiring.targets if loop.rows and loop.wiring else range(loop.start, loop.start + loop.size)
     cuts = [lanes.start + len(lanes) * part // parts // 8 * 8 for part in range(parts)]
     if loop.rows and loop.wiring and parts > 1:
@@ -98,7 +98,7 @@ def _fault(op: Op) -> Exception:
 class Machine:
     """Runs steps until Python is needed."""
 
-    def __init__(self, schedule: Schedule, clocks: list[Any], threads: int, timed: bool) -> None:
+    def __init__(self, schedule: Schedule, clocks: list[Any], threads: Callable[[], int], timed: bool) -> None:
         self.schedule, self._clocks = schedule, clocks
         self.times: dict[str, float] = defaultdict(float)
         self._calls = {

@@ -9,7 +9,7 @@ from ct_brian.engine.front.program import Program
 from ct_brian.engine.front.statements import Statements
 from ct_brian.engine.front.updates import lanes, loops
 from ct_brian.engine.ir import BOOL, LANE, Buffer, Expr
-from ct_brian.engine.ops import Loop, Op, Routine, Store, UnsupportedError
+from ct_brian.engine.ops import Arguments, Loop, Op, Routine, Store, UnsupportedError
 
 
 def event_list(code: Code, space: Buffer, neurons: range) -> tuple[list[Op], Expr, Expr]:
@@ -18,7 +18,13 @@ def event_list(code: Code, space: Buffer, neurons: range) -> tuple[list[Op], Exp
     size = len(space) - 1
     if len(neurons) != size:
         chosen = Buffer.zeros("events", len(space), space.array.dtype)
-        arguments = {"space": space, "size": size, "start": neurons.start, "stop": neurons.stop, "chosen": chosen}
+        arguments: Arguments = {
+            "space": space,
+            "size": size,
+            "start": neurons.start,
+            "stop": neurons.stop,
+            "chosen": chosen,
+        }
         ops.append(Routine(**code.place, name="choose_events", arguments=arguments, changes=("chosen",)))
         space = chosen
     last = ir.parameter("neurons", size)
@@ -33,7 +39,7 @@ def threshold(code: Code, program: Program) -> list[Op]:
     effect = Statements(code, program, LANE, size)
     flags = Buffer.zeros("fired", -(-size // 64) * 64, np.bool_)
     ops = loops(effect, lanes(size), size, extra=(Store(flags, LANE, ir.cast(effect.temporaries["_cond"], BOOL)),))
-    arguments = {"flags": flags, "size": size, "space": space}
+    arguments: Arguments = {"flags": flags, "size": size, "space": space}
     ops.append(Routine(**code.place, name="collect_events", arguments=arguments, changes=("space",)))
     if code.recipe.options["_uses_refractory"]:
         _, count, neuron = event_list(code, space, range(size))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import brian2 as b2
 import numpy as np
-from brian2.core.functions import DEFAULT_FUNCTIONS
 
 from ct_brian.engine import internals, ir
 from ct_brian.engine.front.code import Code
@@ -18,9 +17,6 @@ _REAL_FUNCTIONS = {
     *("sin", "cos", "tan", "sinh", "cosh", "tanh", "arcsin", "arccos", "arctan"),
     *("exp", "expm1", "exprel", "log", "log10", "log1p", "sqrt", "floor", "ceil"),
 }
-# Taken at import: test suites and users replace entries of Brian2's table.
-_STOCK_NAMES = {id(function): name for name, function in DEFAULT_FUNCTIONS.items()}
-_STOCK = list(DEFAULT_FUNCTIONS.values())  # keeps those ids taken
 
 
 @dataclass
@@ -41,18 +37,14 @@ class Site:
         return ir.opaque(distribution, kind, stream, self.lane, *args)
 
 
-def is_users(function: b2.Function) -> bool:
-    return id(function) not in _STOCK_NAMES and type(function) not in (b2.TimedArray, b2.BinomialFunction)
-
-
 def call(function: b2.Function, args: list[Expr], site: Site) -> Expr:
-    if is_users(function):
-        return user_function(function, args, site.name, site.code.group, site.program.has_callbacks)
-    if isinstance(function, b2.TimedArray):
+    if type(function) is b2.TimedArray:
         return _timed_array(function, site, *args)
-    if isinstance(function, b2.BinomialFunction):
+    if type(function) is b2.BinomialFunction:
         return _binomial(site, **internals.binomial_parameters(function))
-    name = _STOCK_NAMES[id(function)]
+    if id(function) not in internals.STOCK_FUNCTIONS:
+        return user_function(function, args, site.name, site.code.group, site.program.has_callbacks)
+    name, _ = internals.STOCK_FUNCTIONS[id(function)]
     if name in _REAL_FUNCTIONS:
         return ir.node(name, REAL, ir.cast(args[0], REAL))
     return _OTHERS[name](site, *args)
@@ -61,7 +53,7 @@ def call(function: b2.Function, args: list[Expr], site: Site) -> Expr:
 def power(base: Expr, exponent: Expr) -> Expr:
     """Small whole powers are products, which vectorise; the rest are real."""
     written = all(leaf.op == "literal" or leaf.ref == "number" for leaf in ir.walk([exponent]) if not leaf.args)
-    value = exponent.value if written and not base.constant else None
+    value = exponent.value if written and not base.constant else math.nan
     if value == 0.5:
         return ir.node("sqrt", REAL, ir.cast(base, REAL))
     if value not in range(-8, 9):

@@ -39,7 +39,7 @@ class SpikeQueue(Attachment, internals.QueueStandIn):
             raise IndexError(f"Spikes in flight in '{self._pathway.name}' are for synapses that do not exist.")
         counts = np.zeros(max(len(slots), self._least_slots), np.int64)
         counts[: len(slots)] = [len(slot) for slot in slots]
-        table = np.zeros((len(counts), max(16, counts.max())), np.int32)
+        table = np.zeros((len(counts), max(16, int(counts.max()))), np.int32)
         for row, slot in zip(table, slots, strict=False):
             row[: len(slot)] = slot
         self.counts.array, self.waiting.array = counts, table.ravel()

@@ -33,6 +33,7 @@ class Stage(Attachment):
             (variable, self.buffers[name].array.reshape((self._rows, widths[name])[: variable.ndim]))
             for name, variable in self._variables.items()
         ]
+        self._end = 0  # set while the rows are handed over, so that this can be done again after an interrupt
         self.row = ir.load(self._used)
 
     def store(self, name: str, index: Expr, value: Expr) -> Store:
@@ -49,13 +50,12 @@ class Stage(Attachment):
         )
 
     def give(self) -> None:
-        used = int(self._used.array[0])
-        if used:
-            start = int(self._length[0])
-            self._monitor.resize(start + used)
+        if used := int(self._used.array[0]):
+            self._end = end = self._end or int(self._length[0]) + used
+            self._monitor.resize(end)
             for variable, table in self._tables:
-                variable.get_value()[start:] = table[:used]
-            self._length[0], self._used.array[0] = start + used, 0
+                variable.get_value()[end - used :] = table[:used]
+            self._length[0], self._used.array[0], self._end = end, 0, 0
 
 
 def _time(code: Code, program: Program) -> Expr:

@@ -29,7 +29,7 @@ Place = tuple[Buffer, Expr]
 
 
 @cache
-def _parse(text: str) -> ast.expr:
+def _parse(text: str) -> Any:
     return ast.parse(text.strip(), mode="eval").body
 
 
@@ -120,9 +120,7 @@ class Statements:
         name = statement.var
         value = self._right_side(statement, lane)
         if statement.inplace:
-            operator = _parse(f"a {statement.op[:-1]} b")
-            assert isinstance(operator, ast.BinOp)
-            value = self._binary(operator.op, self.read(name), value)
+            value = self._binary(_parse(f"a {statement.op[:-1]} b").op, self.read(name), value)
         variable = self.variables.get(name)
         if not isinstance(variable, ArrayVariable):
             self.temporaries[name] = value
@@ -146,7 +144,7 @@ class Statements:
             return ir.where(self.read(flags[0]), then, otherwise)
         return self._evaluate(_parse(str(statement.expr)), lane)
 
-    def _evaluate(self, tree: ast.expr, lane: Expr) -> Expr:
+    def _evaluate(self, tree: Any, lane: Expr) -> Expr:
         match tree:
             case ast.Constant(value=float() as value) if value not in (0, 1):
                 return ir.parameter("number", value)
@@ -162,8 +160,8 @@ class Statements:
             case ast.BoolOp(op=op, values=values):
                 terms = [self._evaluate(term, lane) for term in values]
                 return reduce(Expr.__and__ if isinstance(op, ast.And) else Expr.__or__, terms)
-            case ast.Compare(left=left, ops=[op], comparators=[right]):
-                return ir.compare(_COMPARISONS[type(op)], self._evaluate(left, lane), self._evaluate(right, lane))
+            case ast.Compare(left=left, ops=[test], comparators=[right]):
+                return ir.compare(_COMPARISONS[type(test)], self._evaluate(left, lane), self._evaluate(right, lane))
             case ast.Call(func=ast.Name(id=name), args=args):
                 site = functions.Site(name, self.code, self.program, lane)
                 return functions.call(self.variables[name], [self._evaluate(arg, lane) for arg in args], site)

@@ -41,6 +41,8 @@ class Foreign:
 def user_function(function: b2.Function, args: list[Expr], name: str, owner: Any, has_callbacks: bool) -> Expr:
     if function.auto_vectorise:
         raise UnsupportedError(f"the function '{name}' works on the whole group")
+    if internals.has_cython_body(function):
+        raise UnsupportedError(f"the function '{name}' is written in Cython")
     key: list[Any] = []
     body = _without_units(internals.python_body(function, owner), name, key, has_callbacks, ())
     reference = function.implementations[b2.NumpyCodeObject].get_code(owner)

@@ -100,7 +100,8 @@ def _collected(loop: Loop) -> Loop:
 
 
 def _summands(expr: Expr) -> list[Expr]:
-    found, open_sums = [], [expr]
+    found: list[Expr] = []
+    open_sums = [expr]
     while open_sums:
         part = open_sums.pop()
         if part.op == "add" and part.varies & _OWN and len(found) < 64:

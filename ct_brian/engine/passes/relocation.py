@@ -24,7 +24,7 @@ def movable_buffers(schedule: Schedule, wiring: Wiring) -> list[Buffer] | None:
 
 
 class Relocated(Attachment):
-    """Synapse k is at `place[k]`: in a copy of `length` elements or, without a length, within its block of the array."""
+    """Synapse k is at `place[k]`: in a copy of `length` elements, or else within its block of the array itself."""
 
     def __init__(self, buffers: list[Buffer], place: np.ndarray, block: int, length: int | None) -> None:
         self._place = place

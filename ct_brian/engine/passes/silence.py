@@ -12,7 +12,7 @@ import numpy as np
 
 from ct_brian.engine import ir
 from ct_brian.engine.ir import LANE, POST, PRE, Buffer, Expr
-from ct_brian.engine.ops import Callback, Loop, Op, Routine, Rows, Schedule, Store
+from ct_brian.engine.ops import Arguments, Callback, Loop, Op, Routine, Rows, Schedule, Store
 from ct_brian.engine.passes.linear import Form, combine, linear_forms, total
 
 _FEWEST_SYNAPSES = 2000
@@ -105,7 +105,7 @@ def _defer(schedule: Schedule, rows: Rows, loops: list[Loop]) -> None:
     busy = Buffer.zeros("busy", 8 * words, np.bool_)
     awake = Buffer("awake", np.concatenate([[rows.count], np.arange(rows.count)]))
     waking = Buffer.zeros("waking", rows.count + 1, np.int64)
-    arguments: dict[str, Buffer | int] = {
+    arguments: Arguments = {
         "busy": busy,
         "asleep": Buffer.zeros("asleep", 8 * words, np.bool_),
         "words": words,
