@@ -76,8 +76,9 @@ def train_elman(
     epochs: int = 1000,
     tolerance: float = 0.0,
     test_every: int = 25,
-    rate: float = 3.0,
+    rate: float | None = None,
     readout_rate: float = 1.0,
+    rescale: bool = True,
     step: Any = None,
     substeps: int | None = None,
     weights: Sequence[ArrayLike] | None = None,
@@ -96,8 +97,9 @@ def train_elman(
         epochs: The most passes over the sequences, each in a new order.
         tolerance: Training ends once a test, with frozen weights, finds every error under this.
         test_every: The epochs between two tests.
-        rate: The learning rate of the hidden neurons.
+        rate: The learning rate of the hidden neurons. By default 3 over the mean number of steps with a target.
         readout_rate: The learning rate of the outputs.
+        rescale: Learn on inputs scaled to size 1. The result takes inputs in their own units either way.
         step: How long a row of a sequence lasts. By default the neuron's `tau`, or else 1 ms.
         substeps: The time steps in a row, for neurons with a differential equation. By default 4.
         weights: The (inputs, feedback, readout) to start from, such as a trained network's. Replaces `hidden`.
@@ -105,17 +107,15 @@ def train_elman(
         device: Where to run. By default the engine.
     """
     require_counts(hidden=hidden, epochs=epochs, test_every=test_every)
+    trials = _within_reach(as_trials(sequences, targets))
+    rate = 3 * len(trials) / trials.taught.any(axis=1).sum() if rate is None else rate
     require_positive(rate=rate, readout_rate=readout_rate)
-    trials = as_trials(sequences, targets)
-    if (largest := np.abs(trials.targets).max()) >= OUTPUT_LIMIT:
-        raise InputError(
-            f"The outputs stay strictly between -{OUTPUT_LIMIT} and {OUTPUT_LIMIT}, and a target has the size "
-            f"{largest:g}. Scale the targets to lie from -0.4 to 0.4."
-        )
+    scale = _input_scale(trials.inputs) if rescale else np.ones(trials.inputs.shape[1])
+    trials.inputs /= scale
     rule = rule if isinstance(rule, Rule) else load_rule(rule)
     dynamics = as_dynamics(neuron if isinstance(neuron, Neuron) else load_neuron(neuron), step, substeps)
     random = np.random.default_rng(seed)
-    start = initial_weights(trials, hidden, random) if weights is None else _fitting(as_weights(*weights), trials)
+    start = initial_weights(trials, hidden, random) if weights is None else _adopted(weights, trials, scale)
     with using_device(device, seed=seed):
         circuit = Circuit(trials, len(start.feedback), dynamics, rule, rate, readout_rate)
         ((learnt, progress),) = circuit.train([(start, course(trials, epochs, tolerance, test_every, random))])
@@ -124,7 +124,7 @@ def train_elman(
             f"Training with the rule '{rule.label}' diverged. Try a rate below {rate:g}, or targets on fewer steps: "
             "while targets last, Eq. 15 can feed the error back with a gain above 1."
         )
-    return Training(Elman(learnt, dynamics), progress)
+    return Training(Elman(learnt._replace(inputs=learnt.inputs / scale), dynamics), progress)
 
 
 def initial_weights(trials: Trials, hidden: int, random: np.random.Generator) -> ElmanWeights:
@@ -159,8 +159,26 @@ def as_weights(*matrices: ArrayLike) -> ElmanWeights:
     return weights
 
 
-def _fitting(weights: ElmanWeights, trials: Trials) -> ElmanWeights:
+def _within_reach(trials: Trials) -> Trials:
+    if (largest := np.abs(trials.targets).max()) >= OUTPUT_LIMIT:
+        raise InputError(
+            f"The outputs stay strictly between -{OUTPUT_LIMIT} and {OUTPUT_LIMIT}, and a target has the size "
+            f"{largest:g}. Scale the targets to lie from -0.4 to 0.4."
+        )
+    return trials
+
+
+def _input_scale(inputs: Array) -> Array:
+    """Divisors that make the columns equally large, and the longest row of length 1. Silence stays zero."""
+    peaks = np.abs(inputs).max(axis=0)
+    peaks[peaks == 0] = 1
+    return peaks * max(np.linalg.norm(inputs / peaks, axis=1).max(), 1)
+
+
+def _adopted(matrices: Sequence[ArrayLike], trials: Trials, scale: Array) -> ElmanWeights:
+    """The user's weights, for inputs that are divided by `scale`."""
+    weights = as_weights(*matrices)
     have, need = (weights.inputs.shape[1], len(weights.readout)), (trials.inputs.shape[1], trials.targets.shape[1])
     if have != need:
         raise InputError(f"The weights are for (inputs, outputs) = {have}, and the sequences and targets have {need}.")
-    return weights
+    return weights._replace(inputs=weights.inputs * scale)

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,7 +50,7 @@ def as_trials(sequences: Iterable[ArrayLike], targets: Iterable[ArrayLike], widt
     checked: list[np.ma.MaskedArray] = []
     for index, (sequence, target) in enumerate(zip(inputs, given, strict=True)):
         masked = isinstance(target, np.ma.MaskedArray)
-        filled = np.ma.filled(target, 0) if masked else [target] if np.isscalar(target) else target
+        filled: Any = np.ma.filled(target, 0) if masked else [target] if np.isscalar(target) else target
         values = as_sequence(filled, f"targets[{index}]", checked[0].shape[1] if checked else None)
         if len(values) > len(sequence):
             raise InputError(f"targets[{index}] has {len(values)} steps, and its sequence only {len(sequence)}.")

@@ -27,8 +27,8 @@ def literal_training(**options):
 
 
 def trained(*models, device="strict", **options):
-    options |= {"epochs": 3, "test_every": 2, "readout_rate": 0.5, "weights": START, "seed": 7, "device": device}
-    return train_elman(SEQUENCES, TARGETS, *models, **options)
+    options |= {"epochs": 3, "test_every": 2, "rate": 3, "readout_rate": 0.5, "rescale": False, "weights": START}
+    return train_elman(SEQUENCES, TARGETS, *models, seed=7, device=device, **options)
 
 
 def distance(first, second):
@@ -88,6 +88,22 @@ def test_training_ends_once_the_tolerance_is_met_and_the_network_can_be_stored(t
     training.network.save(tmp_path / "net.npz")
     first, second = Elman.load(tmp_path / "net.npz").respond(sequences, device="strict")
     assert max(abs(first[-1, 0] - 0.4), abs(second[-1, 0] + 0.4)) == pytest.approx(training.progress.errors[-1])
+
+
+def test_the_units_of_the_inputs_do_not_matter():
+    units = np.array([1e3, 1e-6, 1])
+    options = {"epochs": 2, "device": "strict"}
+    plain = train_elman(SEQUENCES, TARGETS, weights=START, **options).network.weights
+    sequences, start = [sequence * units for sequence in SEQUENCES], (START[0] / units, *START[1:])
+    inputs, *others = train_elman(sequences, TARGETS, weights=start, **options).network.weights
+    assert distance((inputs * units, *others), plain) < 1e-9 < distance(plain, START)
+
+
+def test_the_default_rate_suits_targets_that_last():
+    sequences = np.zeros((4, 100, 4))
+    sequences[range(4), 0, [0, 1, 0, 1]] = sequences[range(4), 10, [2, 2, 3, 3]] = 1
+    targets = np.outer([-0.4, 0.4, 0.4, -0.4], np.ones(50))
+    assert train_elman(sequences, targets, tolerance=0.1, device="strict").progress.solved
 
 
 def test_divergence_is_reported():

@@ -66,7 +66,7 @@ def _comparison(statement: str, pairs: pd.DataFrame) -> Claim:
     """A one-sided sign test on the seeds that only one of the two learners solves."""
     ours, theirs = pairs.dropna().to_numpy().T
     wins, losses = int((ours > theirs).sum()), int((ours < theirs).sum())
-    p = binomtest(wins, wins + losses, alternative="greater").pvalue if wins else 1.0
+    p = float(binomtest(wins, wins + losses, alternative="greater").pvalue) if wins else 1.0
     measured = f"{ours.sum():.0f} against {theirs.sum():.0f} of {len(ours)} seeds, p = {p:.2g}"
     undecided = wins > losses and p >= _SIGNIFICANCE
     return Claim(statement, measured + (": more seeds are needed" * undecided), None if undecided else wins > losses)
