@@ -202,7 +202,7 @@ class Line:
         return [Block(group, aim, bindings), Block(group, store, bindings)]
 
     def reading(self, first: int) -> list[Block]:
-        """Until a delay has passed, its tap stays on sample number `first`."""
+        """Until a delay has passed, its tap stays on sample number `first`, and sees no change."""
         group, bindings = self.end.group, self._bindings("_read")
         if not self.standalone:
             bindings.bind("N", Constant("N", len(self._array("lag"))))
@@ -214,7 +214,10 @@ class Line:
             "_row = _head - _lag + (_lag - _known)*int(_lag > _known)",
             "_read = (_row + _rows*int(_row < 0))*_width + _source",
         ]
-        fetch = [f"{delayed(name)} = {_history(name)}" for name in self.signals]
+        fetch = [
+            f"{delayed(name)} = {_history(name)}" + ("*int(_lag < _count)" if signal.is_change else "")
+            for name, signal in self.signals.items()
+        ]
         return [Block(group, aim, bindings), Block(group, fetch, bindings)]
 
 

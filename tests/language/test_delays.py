@@ -197,3 +197,12 @@ def test_subexpression_is_the_present_value_until_a_step_is_taken():
     synapses = connected(source, source, SEEN, delay=3 * DT)
     run(0, source, synapses)
     assert synapses.x[0] == VALUES[0, 0]
+
+
+def test_delay_that_starts_late_repeats_no_change():
+    source = signal("t/dt")
+    synapses = connected(source, source, "dnet/dt = do_pre/dt : 1 (clock-driven)")
+    network = run(10, source, synapses)
+    synapses.delay = 4 * DT
+    network.run(10 * DT)
+    assert synapses.net[0] == approx(19 - 4)
