@@ -82,23 +82,23 @@ def build_synapses(
         target: The postsynaptic group.
         connect: Arguments of `Synapses.connect`, such as `{"j": "i"}`. All to all by default.
         x: An expression for what the trace takes in. With `None`, `extra` defines `x`.
-        extra: Further equations, such as weights, sums, and the rule's `inputs`.
+        extra: Further equations, such as weights and sums.
         on_pre: Further statements, run after the rule's own.
         varying: Parameters that differ between synapses, with their values. They become variables.
         namespace: Constants and functions that `x` and `extra` use.
         **options: Passed to `ct.Synapses`: `dt`, `name`, `method`, `delay`, `smoothing` and so on.
     """
     _require_spikes(rule, source, target)
-    rule = _unshadowed(rule, set(target.variables) - set(varying or {}))
+    rule, varying = _unshadowed(rule, varying or {}, source, target)
     supplied = f"x = {x} : 1\n{extra}" if x else extra
-    equations, constants = _assemble(rule, supplied, varying or {}, namespace or {})
+    equations, constants = _assemble(rule, supplied, varying, namespace or {})
     if rule.smoothing is not None and options.get("smoothing") is None:
         options["smoothing"] = rule.smoothing
     options |= {"on_pre": _code(f"{rule.on_pre}\n{on_pre}"), "on_post": _code(rule.on_post)}
     with _blamed_on(rule):
         synapses = language.Synapses(source, target, equations, namespace=constants, **_with_method(rule, options))
         synapses.connect(**(connect or {}))
-        _start(synapses, rule, {**(varying or {}), **rule.starting_values()})
+        _start(synapses, rule, {**varying, **rule.starting_values()})
     return synapses
 
 
@@ -155,8 +155,6 @@ def _assemble(
     theirs = {*re.findall(rf"^\s*(?:d(?={NAME}\s*/\s*dt\s*=))?({NAME})[^:]*:", supplied, re.MULTILINE), *namespace}
     for name in sorted(theirs & {*model.variables, *model.parameters}):
         raise ModelError(f"{model.origin}: this experiment uses the name '{name}' itself. Rename yours.")
-    for name in sorted(set(model.takes) - theirs):
-        raise ModelError(f"{model.origin}: the rule '{model.label}' needs '{name}', which this experiment lacks.")
     own = {line.number: line.text for line in model.lines}
     lines = [own.get(number, "#") for number in range(1, max(own) + 1)]
     declared = [f"{name} : {unit_text(model.parameters[name])} (constant)" for name in varying]
@@ -186,11 +184,14 @@ def _require_spikes(rule: Rule, source: Any, target: Any) -> None:
             raise ModelError(f"{rule.origin}: the rule '{rule.label}' needs spikes, and {silent}.")
 
 
-def _unshadowed(rule: Rule, taken: set[str]) -> Rule:
-    """Renames parameters that Brian2 would otherwise read from the target's variables of the same name."""
+def _unshadowed(rule: Rule, varying: Mapping[str, Any], source: Any, target: Any) -> tuple[Rule, Mapping[str, Any]]:
+    """Renames parameters that Brian2 would take for the neurons' variables, or refuse as a synapse's own."""
+    taken = {*target.variables, *(f"{name}_post" for name in target.variables)}
+    taken |= {f"{name}_pre" for name in source.variables}
+    taken |= {name for name in varying if name in source.variables or name.endswith(("_pre", "_post"))}
     clashes = taken & rule.parameters.keys()
     if not clashes:
-        return rule
+        return rule, varying
 
     def rename(code: Any) -> Any:
         return re.sub(rf"\b({'|'.join(clashes)})\b", r"\1_of_rule", code) if isinstance(code, str) else code
@@ -198,7 +199,7 @@ def _unshadowed(rule: Rule, taken: set[str]) -> Rule:
     renamed = {key: rename(getattr(rule, key)) for key in ("equations", "on_pre", "on_post")}
     renamed["parameters"] = {rename(name): value for name, value in rule.parameters.items()}
     renamed["initial"] = {name: rename(value) for name, value in rule.initial.items()}
-    return rule.model_copy(update=renamed)
+    return rule.model_copy(update=renamed), {rename(name): values for name, values in varying.items()}
 
 
 def _model_behind(network: Network, error: BrianObjectException) -> Model | None:

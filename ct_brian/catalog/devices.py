@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import brian2
 import numpy as np
+from brian2.devices.cpp_standalone.device import CPPStandaloneDevice
 from brian2.devices.device import get_device, reset_device, runtime_device
 
 from ct_brian.errors import InputError, did_you_mean
@@ -81,8 +82,7 @@ def _activate(name: str, threads: int | None, undo: ExitStack) -> None:
         undo.callback(reset_device)
         undo.callback(get_device().set_random_state, get_device().get_random_state())
     elif name == "cpp_standalone":
-        brian2.set_device(name, directory=undo.enter_context(TemporaryDirectory()), with_output=False)
-        undo.callback(get_device().reinit)
+        brian2.set_device(CPPStandaloneDevice(), directory=undo.enter_context(TemporaryDirectory()), with_output=False)
         undo.callback(reset_device)
     else:
         brian2.set_device("runtime")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from brian2.core.functions import DEFAULT_CONSTANTS
 from brian2.core.namespace import DEFAULT_UNITS
@@ -53,12 +53,7 @@ class Model(Schema):
     def lines(self) -> list[Line]:
         """The equations, less a bare declaration of what the protocol supplies."""
         lines = parse_equations(self.equations)
-        return [line for line in lines if not (line.is_declaration and line.name in self.takes)]
-
-    @property
-    def takes(self) -> list[str]:
-        """The variables that the protocol must define."""
-        return [self.supplied]
+        return [line for line in lines if not (line.is_declaration and line.name == self.supplied)]
 
     def with_parameters(self, values: Mapping[str, Any]) -> Self:
         """A copy with other values for some parameters, in the same dimensions."""
@@ -102,7 +97,7 @@ class Model(Schema):
             raise InputError(f"initial: the equations define no '{name}'.{did_you_mean(name, variables)}")
         if self.method is not None and not re.fullmatch(NAME, self.method):
             raise InputError(f"method: '{self.method}' is not the name of a method, such as 'euler'.")
-        known = {*variables, *self.parameters, *self.takes}
+        known = {*variables, *self.parameters, self.supplied}
         for place, names in self._readings():
             for name in sorted(names):
                 if not self._can_read(name, known):
@@ -115,7 +110,7 @@ class Model(Schema):
     def _check_definitions(self) -> None:
         seen = set()
         for line in self.lines:
-            if line.name in self.takes:
+            if line.name == self.supplied:
                 raise InputError(f"line {line.number}: the protocol supplies '{line.name}'. Choose another name.")
             if line.name in seen:
                 raise InputError(f"line {line.number}: '{line.name}' is defined twice.")
@@ -125,7 +120,7 @@ class Model(Schema):
         for name in self.parameters:
             if not re.fullmatch(NAME, name):
                 raise InputError(f"parameters: '{name}' is not a name of ASCII letters, digits and underscores.")
-            if name in {*variables, *self.takes, *self.built_in}:
+            if name in {*variables, self.supplied, *self.built_in}:
                 raise InputError(f"parameters: '{name}' already names a variable, constant or unit. Rename it.")
         for name in self.variants:
             with at(f"variants.{name}"):
@@ -211,8 +206,6 @@ class Rule(Model):
     readout: str
     on_pre: str = ""
     on_post: str = ""
-    inputs: list[Annotated[str, Field(pattern=f"^{NAME}$")]] = Field(default_factory=list)
-    """Dimensionless signals other than `x` that the protocol must supply."""
     smoothing: Delay | None = None
     """The time constant of a low-pass before each derivative, which a noisy neuron needs."""
 
@@ -220,10 +213,6 @@ class Rule(Model):
     def spiking(self) -> bool:
         """Whether the rule needs spikes."""
         return bool(self.on_pre or self.on_post)
-
-    @property
-    def takes(self) -> list[str]:
-        return [self.supplied, *self.inputs]
 
     @model_validator(mode="after")
     def _check_readout(self) -> Self:

@@ -1,5 +1,6 @@
 """Runs jobs on a Dask cluster. Importing this module needs the `dask` extra."""
 
+import logging
 from asyncio import CancelledError
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -35,8 +36,23 @@ def connect(address: str) -> Any:
 
 
 def on_dask(job: Callable[[int], Job], indices: Sequence[int], client: Any) -> Finished:
-    """Runs the jobs on the client's workers, a window at a time. Dask reruns the tasks of a worker that dies."""
+    """Runs the jobs on the client's workers. Dask reruns the tasks of a worker that dies."""
     _prepare_workers(client)
+    if not client.nthreads():
+        logging.getLogger(__name__).warning("The Dask scheduler has no workers yet. Waiting for one.")
+    suspects = {}
+    for index, outcome in _in_windows(job, indices, client):
+        if isinstance(outcome, Failure) and outcome.kind == "killed":
+            suspects[index] = outcome
+        else:
+            yield index, outcome
+    # Dask blames every task that a dying worker held, so each of several gets a trial of its own.
+    for index, outcome in suspects.items():
+        yield from _in_windows(job, [index], client) if len(suspects) > 1 else [(index, outcome)]
+
+
+def _in_windows(job: Callable[[int], Job], indices: Sequence[int], client: Any) -> Finished:
+    """Keeps the scheduler supplied without sending it a whole large sweep at once."""
     run, waiting = uuid4().hex, iter(indices)
     running: dict[str, int] = {}
     futures = as_completed(loop=client.loop)
@@ -77,4 +93,6 @@ def _result(future: Any) -> Record | Failure:
     except (Exception, CancelledError) as error:
         if future.status == "error":
             return failure_of(error)
+        # Closing the client would log its attempt to reconnect, with a traceback.
+        logging.getLogger("distributed.client").addFilter(lambda record: not record.exc_info)
         raise ConnectionError("The Dask scheduler stopped answering") from error

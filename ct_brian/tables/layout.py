@@ -11,6 +11,8 @@ SEPARATORS = ("\t", ";", ",", "|", " ")
 MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none", "-"})
 REMARKS = ("#", "```")
 MINUS = "\N{MINUS SIGN}"
+GROUPED = rf"[-+{MINUS}]?[1-9]\d{{0,2}}[.,]\d{{3}}"
+"""A number whose mark may as well group thousands."""
 
 _NUMBER = re.compile(rf"[-+{MINUS}]?(?:(?:\d[\d.,]*|[.,]\d+)(?:e[-+{MINUS}]?\d+)?|inf)", re.IGNORECASE)
 _UNIT = re.compile(r"|[(\[].*[)\]]|[munpµ]?[sVA]|sec|seconds?|k?Hz|a\.?u\.?|%|-")
@@ -25,6 +27,8 @@ class Layout:
     skipped_lines: int
     """The lines above the first row of data."""
     width: int
+    decimal: str
+    """A comma if the opening rows have a number that can only be read with a decimal comma."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,10 @@ def find_layout(lines: Sequence[str], expected: Collection[str]) -> Layout:
             "Use decimal points, or give each column a name."
         )
     width = max(len(row.cells) for row in rows if row.index >= first.index)
-    return Layout(separator, header, first.index, max(width, len(header or ())))
+    cells = (cell for row in data if row.index >= first.index for cell in row.cells)
+    commas = any(re.fullmatch(r"-?\d+,\d+", cell) and not re.fullmatch(GROUPED, cell) for cell in cells)
+    decimal = "," if commas and separator != "," else "."
+    return Layout(separator, header, first.index, max(width, len(header or ())), decimal)
 
 
 def is_comment(first_cell: str) -> bool:

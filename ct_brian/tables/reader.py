@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ct_brian.errors import InputError, did_you_mean
-from ct_brian.tables.layout import MINUS, MISSING, REMARKS, Layout, find_layout, is_comment, simplified
+from ct_brian.tables.layout import GROUPED, MINUS, MISSING, REMARKS, Layout, find_layout, is_comment, simplified
 
 MAX_TABLE_BYTES = 4 * 2**30
 _OPENING_LINES = 200
@@ -88,12 +88,11 @@ class Table:
         text = self._text(position)
         values = _floats(text)
         self._refuse(position, values.isna() & ~text.str.lower().isin(MISSING), "is not a number.")
-        commas = text.str.contains(",", regex=False)
-        if commas.any():
-            grouped = text[commas].str.fullmatch(rf"[-+{MINUS}]?[1-9]\d{{0,2}},\d{{3}}").all()
-            if grouped or text.str.contains(".", regex=False).any():
-                mend = "Write numbers with a decimal point and no thousands separator."
-                self._refuse(position, commas, f"is ambiguous: its comma may mark decimals or thousands. {mend}")
+        foreign = text.str.contains("," if self._layout.decimal == "." else ".", regex=False)
+        mixed = text.str.contains(self._layout.decimal, regex=False).any()
+        if foreign.any() and (mixed or text[foreign].str.fullmatch(GROUPED).all()):
+            mend = "Write every number with a decimal point and no thousands separator."
+            self._refuse(position, foreign, f"is ambiguous: its mark may be for decimals or thousands. {mend}")
         return values
 
     def _refuse(self, position: int, wrong: Any, reason: str) -> None:
@@ -138,6 +137,7 @@ def _parse(path: Path, layout: Layout, **options: Any) -> pd.DataFrame:
     return pd.read_csv(
         path,
         sep=r"\s+" if layout.separator == " " else layout.separator,
+        decimal=layout.decimal,
         header=None,
         names=range(layout.width),
         skiprows=layout.skipped_lines,

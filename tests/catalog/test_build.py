@@ -43,6 +43,22 @@ def test_a_rule_keeps_its_parameter_when_the_neuron_has_a_variable_of_that_name(
     assert trace == pytest.approx([-np.expm1(-40 / 50)], abs=0.01)
 
 
+@pytest.mark.parametrize("name", ["tau_pre", "u", "u_post"])
+@pytest.mark.parametrize("varies", [False, True])
+def test_a_parameter_may_have_a_name_that_brian2_would_look_for_in_a_neuron(name, varies):
+    rule = model(equations=f"dc/dt = {name}/(40*ms) : 1 (clock-driven)", readout="c", parameters={name: 7})
+    trace, _ = run_rule(rule, varying={name: [3]} if varies else None)
+    assert trace == pytest.approx([3 if varies else 7])
+
+
+def test_a_standalone_block_leaves_an_enclosing_one_whole():
+    with using_device("cpp_standalone"):
+        b2.defaultclock.dt = 2 * ms
+        with using_device():
+            assert b2.defaultclock.dt == 0.1 * ms
+        assert b2.defaultclock.dt == 2 * ms
+
+
 def test_spikes_resets_and_starting_values():
     neuron = model(
         equations="dv/dt = I/(10*ms) : 1 (unless refractory)\no = v : 1\nI : 1",
@@ -63,7 +79,6 @@ def test_spikes_resets_and_starting_values():
         ({"equations": "\n\ndc/dt = abs(do_post)*(x - c) : 1 (clock-driven)"}, {}, r"\(line 3\).*not Hz"),
         ({"equations": "dc/dt = dv_post/dt : 1 (clock-driven)"}, {}, "'v' in the target group 'lag'"),
         ({"equations": "c : 1", "on_pre": "c += 1"}, {}, "'mine' needs spikes, and the neuron 'lag' fires none"),
-        ({"equations": "c = reward : 1", "inputs": ["reward"]}, {}, "needs 'reward'"),
         ({"equations": "c : 1\nw : 1"}, {"extra": "dw/dt = c/ms : 1"}, "uses the name 'w' itself"),
     ],
 )

@@ -82,28 +82,44 @@ def test_two_jobs_finish_what_a_killed_run_left(home, blow):
     assert saved == {path: path.stat().st_mtime_ns for path in saved}
 
 
-def test_dask_gives_the_same_though_a_worker_is_killed(home, tmp_path):
-    dask = "-m", "dask"
+@contextmanager
+def cluster(folder, workers, *options):
+    """The address of a scheduler on loopback, and its workers' processes."""
     local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+    file = folder / "scheduler.json"
     with ExitStack() as stack:
-        file = tmp_path / "scheduler.json"
-        stack.enter_context(started(*dask, "scheduler", *local, "--port", "0", "--scheduler-file", file, cwd=tmp_path))
+
+        def dask(*arguments):
+            return stack.enter_context(started("-m", "dask", *arguments, *local, cwd=folder))
+
+        dask("scheduler", "--port", "0", "--scheduler-file", file)
         wait_for(lambda: file.exists() and file.read_text().endswith("}"))
         address = json.loads(file.read_text())["address"]
-        worker = *dask, "worker", address, *local, "--nthreads", "1", "--no-nanny"
-        victim, _ = (stack.enter_context(started(*worker, cwd=tmp_path)) for _ in range(2))
+        processes = [dask("worker", address, *options) for _ in range(workers)]
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(workers, timeout=300)
+        yield address, processes
+
+
+def test_dask_gives_the_same_though_a_worker_is_killed(home, tmp_path):
+    with cluster(tmp_path, 2, "--nthreads", "1", "--no-nanny") as (address, workers), ThreadPoolExecutor() as thread:
 
         def kill_a_busy_worker():
             wait_for(lambda: any((home / "dask").glob("tasks/*")))
-            victim.kill()
+            workers[0].kill()
 
-        with Client(address, set_as_default=False) as client:
-            client.wait_for_workers(2)
-        killing = stack.enter_context(ThreadPoolExecutor()).submit(kill_a_busy_worker)
+        killing = thread.submit(kill_a_busy_worker)
         result = ct.run_experiment(home / "sweep.toml", scheduler=address, out=home / "dask")
         killing.result()
     assert result.failures.empty
     assert same_as_one_job(home, "dask")
+
+
+@pytest.mark.long
+def test_on_dask_a_task_that_kills_its_workers_takes_no_other_with_it(tmp_path):
+    with cluster(tmp_path, 1, "--nthreads", "2") as (address, _), pytest.warns(RuntimeWarning, match="k=0.*killed"):
+        table = ct.sweep(lambda k: k or os._exit(3), {"k": range(4)}, scheduler=address)
+    assert table["value"].tolist() == [1, 2, 3]
 
 
 def test_an_unreachable_scheduler_is_named(home, monkeypatch):

@@ -102,7 +102,7 @@ class Traces(Protocol):
         source = NeuronGroup(count, "o = played_input(t, i) : 1", namespace=signal, dt=dt)
         drive = {"played_drive": TimedArray(drives, dt=dt)}
         neurons = build_neurons(self.neurons[task["neuron"]], count, I="played_drive(t, i)", namespace=drive, dt=dt)
-        synapses = build_synapses(rule, source, neurons, connect={"j": "i"}, dt=dt)
+        synapses = build_synapses(rule, source, neurons, connect={"i": np.arange(count), "j": np.arange(count)}, dt=dt)
         outputs = StateMonitor(neurons, "o", record=True, dt=dt)
         traces = StateMonitor(synapses, rule.readout, record=range(count), dt=dt)
         simulate(Network(source, neurons, synapses, outputs, traces), len(steps) * dt)
