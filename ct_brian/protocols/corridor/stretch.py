@@ -41,7 +41,7 @@ class Stretch(CorridorProtocol):
         for axis, (metric, title) in zip(axes, ERRORS.items(), strict=True):
             for label, style in styles(self.rules).items():
                 for stretch, line in zip(self.stretches(), cycle(("-", "--", ":", "-."))):
-                    own = {"linestyle": line, "label": f"{style['label']}, {stretch:g} times the steps"}
+                    own = {"linestyle": line, "label": f"{style['label']}, stretch {stretch:g}"}
                     band(axis, results.rows(metric, rule=label, stretch=stretch), "episode", **style | own)
             axis.set(title=title, xlabel="Episode", yscale="log")
         legend_below(figure, axes[0], columns=2)
