@@ -153,7 +153,9 @@ class Loop(Op):
         )
 
 
-HEAD, SLOTS, CAPACITY, FULLEST, NEEDED = range(5)  # the entries of the `ring` of the routine `push_spikes`
+# The `ring` of the routine `push_spikes`: the present slot, the number of slots, the room in the smallest and the most
+# that any has held; then, if there is no room, how much is needed and in which slot (-1 for all).
+HEAD, SLOTS, LEAST_ROOM, FULLEST, NEEDED, NEEDED_IN = range(6)
 
 
 Arguments = dict[str, Buffer | int]

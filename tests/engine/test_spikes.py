@@ -7,6 +7,7 @@ from brian2 import ms, mV
 from engine_support import assert_matches_numpy, assert_same, simulate, state_of
 
 from ct_brian.catalog.devices import isolated
+from ct_brian.engine.front import pathways
 
 
 def balanced(delay="rand()*3*ms"):
@@ -28,12 +29,15 @@ def test_a_balanced_network_fires_the_same_spikes():
     assert len(state[3, "t"]) > 100
 
 
-def test_a_burst_outgrows_the_queue_and_the_monitor():
+@pytest.mark.parametrize("delay", ["(i % 3)*ms", "2*ms"])
+def test_a_burst_outgrows_the_queue_and_the_monitor(delay, monkeypatch):
+    monkeypatch.setattr(pathways, "_SPARE", 1000)
+
     def build():
         group = b2.NeuronGroup(900, "v : 1", threshold="t > (i % 7)*ms")
         synapses = b2.Synapses(group, group, on_pre="v += 1 + j")
         synapses.connect(j="k for k in range(i % 5, 900, 150)")
-        synapses.delay = "(i % 3)*ms"
+        synapses.delay = delay
         return [group, synapses, b2.SpikeMonitor(group, "v")]
 
     assert len(assert_matches_numpy(build, 20 * ms, 0)[2, "i"]) > 150_000

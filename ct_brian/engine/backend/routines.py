@@ -6,7 +6,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ct_brian.engine.backend.intrinsics import nonzero_bits, word
 from ct_brian.engine.backend.status import FAULT, FULL
-from ct_brian.engine.ops import CAPACITY, FULLEST, HEAD, NEEDED, SLOTS
+from ct_brian.engine.ops import FULLEST, HEAD, LEAST_ROOM, NEEDED, NEEDED_IN, SLOTS
 
 Array = Any
 
@@ -65,37 +65,43 @@ def push_spikes(
     first: Array,
     outgoing: Array,
     delays: Array,
-    uniform: int,
+    most_in_a_slot: int,
     ring: Array,
     counts: Array,
+    starts: Array,
     waiting: Array,
 ) -> int:
-    events, head, slots, capacity = min(space[size], size), ring[HEAD], ring[SLOTS], ring[CAPACITY]
-    needed = ring[FULLEST]
+    """`most_in_a_slot` bounds what one step adds to a slot; it is zero if all synapses have one delay."""
+    events, head, slots, total = min(space[size], size), ring[HEAD], ring[SLOTS], 0
     for event in range(events):
         if start <= space[event] < stop:
-            needed += first[space[event] - start + 1] - first[space[event] - start]
-    if needed > capacity:
-        ring[NEEDED] = needed
+            total += first[space[event] - start + 1] - first[space[event] - start]
+    if total == 0:
+        return 0
+    slot, fullest = head + delays[0] - (slots if head + delays[0] >= slots else 0), ring[FULLEST]
+    if most_in_a_slot:
+        ring[NEEDED], ring[NEEDED_IN], room = fullest + min(total, most_in_a_slot), -1, ring[LEAST_ROOM]
+    else:
+        ring[NEEDED], ring[NEEDED_IN], room = counts[slot] + total, slot, starts[slot + 1] - starts[slot]
+    if ring[NEEDED] > room:
         return FULL
-    fullest = ring[FULLEST]
     for event in range(events):
         if start <= space[event] < stop:
             begin, end = first[space[event] - start], first[space[event] - start + 1]
-            if uniform:
-                slot = head + delays[0] - (slots if head + delays[0] >= slots else 0)
-                shift = slot * capacity + counts[slot] - begin
-                for lane in range(begin, end):
-                    waiting[shift + lane] = outgoing[lane]
-                counts[slot] += end - begin
-                fullest = max(fullest, counts[slot])
-            else:
+            if most_in_a_slot:
                 for position in range(begin, end):
                     slot = head + delays[outgoing[position]]
                     slot -= slots if slot >= slots else 0
-                    waiting[slot * capacity + counts[slot]] = outgoing[position]
+                    if starts[slot] + counts[slot] == starts[slot + 1]:
+                        return FAULT
+                    waiting[starts[slot] + counts[slot]] = outgoing[position]
                     counts[slot] += 1
                     fullest = max(fullest, counts[slot])
+            else:
+                shift = starts[slot] + counts[slot] - begin
+                for short_lane in range(begin, end):
+                    waiting[shift + short_lane] = outgoing[short_lane]
+                counts[slot] += end - begin
     ring[FULLEST] = fullest
     return 0
 

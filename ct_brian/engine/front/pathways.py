@@ -1,5 +1,6 @@
 """`on_pre` and `on_post`: the spike queue, and the code that runs on the synapses that it delivers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,12 @@ from ct_brian.engine.front.code import Code
 from ct_brian.engine.front.program import Program
 from ct_brian.engine.front.statements import Statements
 from ct_brian.engine.ir import LANE, ZERO, Buffer
-from ct_brian.engine.ops import CAPACITY, HEAD, NEEDED, SLOTS, Attachment, Loop, Op, Routine, Store
+from ct_brian.engine.ops import HEAD, NEEDED, NEEDED_IN, SLOTS, Attachment, Loop, Op, Routine, Store
+from ct_brian.engine.sorting import stable_order
 from ct_brian.errors import InputError
+
+_SPARE = 1 << 22  # entries that a queue, or a temporary array, may have without need
+_MOST_SLOTS = 10**7
 
 
 class SpikeQueue(Attachment, internals.QueueStandIn):
@@ -23,37 +28,40 @@ class SpikeQueue(Attachment, internals.QueueStandIn):
         self._pathway, self._stock = pathway, pathway.queue
         self._synapses = len(pathway.synapses)
         self._least_slots = longest_delay + 1
-        self.ring = Buffer.zeros("ring", 5, np.int64)
-        self.counts = Buffer.zeros("counts", 0, np.int64)
+        self.ring = Buffer.zeros("ring", 6, np.int64)
+        self.counts, self.starts = Buffer.zeros("counts", 0, np.int64), Buffer.zeros("starts", 0, np.int64)
         self.waiting = Buffer.zeros("waiting", 0, np.int32)
         self.set_state(internals.queue_state(self._stock))
 
+    def _slots(self) -> list[np.ndarray]:
+        extents = zip(self.starts.array, self.counts.array, strict=False)
+        return [self.waiting.array[start : start + count] for start, count in extents]
+
+    def _lay_out(self, slots: Sequence[Any], room: np.ndarray, head: int) -> None:
+        starts, counts = np.concatenate([[0], np.cumsum(room)]), np.array([len(slot) for slot in slots])
+        waiting = np.empty(starts[-1], np.int32)
+        for slot in np.flatnonzero(counts):
+            waiting[starts[slot] : starts[slot] + counts[slot]] = slots[slot]
+        self.counts.array, self.starts.array, self.waiting.array, self.moved = counts, starts, waiting, True
+        self.ring.array[:NEEDED] = head, len(slots), room.min(), counts.max()
+
     def state(self) -> internals.QueueState:
-        table = self.waiting.array.reshape(len(self.counts), -1)
-        return int(self.ring.array[HEAD]), [row[:n].tolist() for row, n in zip(table, self.counts.array, strict=True)]
+        return int(self.ring.array[HEAD]), [slot.tolist() for slot in self._slots()]
 
     def set_state(self, state: internals.QueueState) -> None:
         head, slots = state
-        slots = slots[head:] + slots[:head]
+        slots = slots[head:] + slots[:head] + [[]] * (self._least_slots - len(slots))
         if any(not 0 <= min(slot) <= max(slot) < self._synapses for slot in slots if slot):
             raise IndexError(f"Spikes in flight in '{self._pathway.name}' are for synapses that do not exist.")
-        counts = np.zeros(max(len(slots), self._least_slots), np.int64)
-        counts[: len(slots)] = [len(slot) for slot in slots]
-        table = np.zeros((len(counts), max(16, int(counts.max()))), np.int32)
-        for row, slot in zip(table, slots, strict=False):
-            row[: len(slot)] = slot
-        self.counts.array, self.waiting.array = counts, table.ravel()
-        self.ring.array[:] = 0, *table.shape, counts.max(), 0
-        self.moved = True
+        self._lay_out(slots, np.array([len(slot) for slot in slots]), 0)
 
     def grow(self) -> None:
-        ring = self.ring.array
-        old = self.waiting.array.reshape(ring[SLOTS], -1)
-        table = np.zeros((ring[SLOTS], 2 * ring[NEEDED]), np.int32)
-        for slot in np.flatnonzero(self.counts.array):  # pages that are never touched cost no memory
-            table[slot, : self.counts.array[slot]] = old[slot, : self.counts.array[slot]]
-        self.waiting.array, ring[CAPACITY] = table.ravel(), table.shape[1]
-        self.moved = True
+        """Every slot gets twice the room that was needed, unless that is much, and needed in one slot only."""
+        wanted, slot = 2 * self.ring.array[NEEDED], self.ring.array[NEEDED_IN]
+        room = np.diff(self.starts.array)
+        room = np.maximum(room, wanted if slot < 0 else min(wanted, _SPARE // len(room)))
+        room[slot] = max(room[slot], wanted)
+        self._lay_out(self._slots(), room, self.ring.array[HEAD])
 
     def take(self) -> None:
         if self._pathway.queue is not self:
@@ -69,10 +77,13 @@ def _delay_steps(pathway: Any) -> np.ndarray:
     delays = internals.delays(pathway)
     if len(delays) == 0 or delays.min() == delays.max():
         delays = delays[:1] if len(delays) else np.zeros(1)
-    steps = delays.astype(np.float64) / pathway.source.clock.dt_ + 0.5
-    if not (steps.min() > -1 and steps.max() < 2**31):
-        raise InputError(f"The delays of '{pathway.name}' must be finite and not negative.")
-    return steps.astype(np.int32)
+    dt = pathway.source.clock.dt_
+    if not (delays.min() / dt > -1.5 and delays.max() / dt < _MOST_SLOTS):
+        raise InputError(f"The delays of '{pathway.name}' must be from 0 to {_MOST_SLOTS:,} time steps.")
+    steps = np.empty(len(delays), np.int32)
+    for start in range(0, len(delays), _SPARE):
+        steps[start : start + _SPARE] = delays[start : start + _SPARE].astype(np.float64) / dt + 0.5
+    return steps
 
 
 def pathway(code: Code, program: Program) -> list[Op]:
@@ -81,28 +92,29 @@ def pathway(code: Code, program: Program) -> list[Op]:
     delays = _delay_steps(runner)
     queue = SpikeQueue(runner, int(delays.max()))
     head = ir.load(queue.ring, HEAD)
-    synapse = ir.load(queue.waiting, head * ir.load(queue.ring, CAPACITY) + LANE)
+    synapse = ir.load(queue.waiting, ir.load(queue.starts, head) + LANE)
     effect = Statements(code, program, synapse, len(sources))
     program.attachments.append(queue)
 
     start, stop = runner.spikes_start, runner.spikes_stop
     space = program.buffer(runner.source.variables[runner.eventspace_name])
     in_order = bool(np.all(sources[1:] >= sources[:-1]))
-    outgoing = (
-        np.arange(len(sources), dtype=np.int32) if in_order else np.argsort(sources, kind="stable").astype(np.int32)
-    )
-    first = np.concatenate([[0], np.cumsum(np.bincount(sources, minlength=stop)[start:stop])])
+    outgoing = np.arange(len(sources), dtype=np.int32) if in_order else stable_order(sources).astype(np.int32)
+    first = np.searchsorted(sources if in_order else sources[outgoing], np.arange(start, stop + 1, dtype=sources.dtype))
+    pieces = (delays[begin : begin + _SPARE] for begin in range(0, len(delays), _SPARE))
+    most_in_a_slot = sum(int(np.bincount(piece).max()) for piece in pieces) if len(delays) > 1 else 0
     push = Routine(
         **code.place,
         name="push_spikes",
         arguments={
             **{"space": space, "size": len(space) - 1, "start": start, "stop": stop},
             **{"first": Buffer("first", first), "outgoing": Buffer("outgoing", outgoing)},
-            **{"delays": Buffer("delays", delays), "uniform": int(len(delays) == 1)},
-            **{"ring": queue.ring, "counts": queue.counts, "waiting": queue.waiting},
+            **{"delays": Buffer("delays", delays), "most_in_a_slot": most_in_a_slot},
+            **{"ring": queue.ring, "counts": queue.counts, "starts": queue.starts, "waiting": queue.waiting},
         },
         changes=("ring", "counts", "waiting"),
         make_room=queue.grow,
+        fault="a neuron spiked several times in one step",
     )
     following = ir.where(ir.compare("less", head + 1, ir.load(queue.ring, SLOTS)), head + 1, 0)
     advance = (Store(queue.counts, head, ZERO), Store(queue.ring, ir.literal(HEAD), following))

@@ -13,6 +13,7 @@ from ct_brian.engine import ir
 from ct_brian.engine.ir import LANE, POST, PRE, Buffer
 from ct_brian.engine.ops import Loop, Rows, Schedule, Stride, Wiring
 from ct_brian.engine.passes.relocation import Relocated, movable_buffers, own_loops, redirect
+from ct_brian.engine.sorting import stable_order
 
 _SHORTEST_RUN = 4  # the mean length from which rows beat single synapses
 _SHORTEST_SORTED_ROW = 8
@@ -82,12 +83,6 @@ def _dense_rows(pre: np.ndarray, post: np.ndarray) -> Rows | None:
     return None
 
 
-def _stable_order(keys: np.ndarray) -> np.ndarray:
-    """NumPy sorts 16-bit keys in linear time, so take the two halves in turn."""
-    order = np.argsort(keys.astype(np.uint16), kind="stable")
-    return order if keys.max() < 1 << 16 else order[np.argsort((keys[order] >> 16).astype(np.uint16), kind="stable")]
-
-
 def _sorted_rows(wiring: Wiring, block: int) -> tuple[Rows, np.ndarray]:
     """Rows by target within each block, and the new place of each synapse."""
     pre, post = wiring.pre.array, wiring.post.array
@@ -96,7 +91,7 @@ def _sorted_rows(wiring: Wiring, block: int) -> tuple[Rows, np.ndarray]:
     starts, targets = [], []
     for begin in range(0, len(pre), block):
         part = slice(begin, begin + block)
-        order = _stable_order(post[part])
+        order = stable_order(post[part])
         place[part][order] = np.arange(begin, begin + len(order), dtype=np.uint32)
         sources[part] = pre[part][order]
         counts = np.bincount(post[part])
