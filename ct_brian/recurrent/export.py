@@ -62,13 +62,13 @@ def to_brian(predictor: Predictor, history: ArrayLike, *, tau: Any = "20 ms", dt
     if timing.dt > tau:
         raise InputError(f"dt is {timing.dt}, and must not be longer than tau, which is {tau}.")
     hidden = language.NeuronGroup(predictor.hidden, _HIDDEN, method="euler", clock=clock, namespace={"tau": tau})
-    hidden.bias = predictor.bias
+    hidden.set_states({"bias": predictor.bias})
     playing = {
         "history": TimedArray(observations, dt=tau),
         "observed_steps": round(float(len(observations) * tau / clock.dt)),
     }
     output = language.NeuronGroup(predictor.width, _OUTPUT, clock=clock, namespace=playing)
-    output.offset = predictor.offset
+    output.set_states({"offset": predictor.offset})
     synapses = [
         _connect(output, hidden, "from_input", predictor.inputs),
         _connect(hidden, hidden, "from_feedback", predictor.feedback),
@@ -82,5 +82,5 @@ def _connect(source: Any, target: Any, drive: str, weights: Array) -> Any:
     model = f"w : 1\n{drive}_post = w*o_pre : 1 (summed)"
     synapses = language.Synapses(source, target, model, clock=target.clock, namespace={})
     synapses.connect()
-    synapses.w = weights.T.ravel()
+    synapses.set_states({"w": weights.T.ravel()})
     return synapses
