@@ -12,15 +12,13 @@ from ct_brian.catalog.devices import using_device
 from ct_brian.catalog.models import Rule
 from ct_brian.discrete.options import StepOptions
 from ct_brian.discrete.synapses import Change, fade_code, filter_memory, reads_change, rule_synapses
-from ct_brian.discrete.tape import Tape, run_in_parts
+from ct_brian.discrete.tape import MAX_VALUES, Tape, run_in_parts
 from ct_brian.errors import InputError
 from ct_brian.language import StateMonitor
 from ct_brian.sequences import Array, as_sequence
 
 CHUNK_VALUES = 2**18
 """How many values of the signals are held at a time."""
-MAX_VALUES = 500_000_000
-"""The most values that a result may hold: 4 GB."""
 
 
 @dataclass(frozen=True)

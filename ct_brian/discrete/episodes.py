@@ -11,6 +11,8 @@ from scipy import sparse
 from ct_brian.errors import InputError
 from ct_brian.sequences import Array, as_sequence
 
+MAX_SETTLE_ROWS = 50_000_000
+
 
 @dataclass(frozen=True)
 class Episodes:
@@ -48,10 +50,14 @@ def lay_out(episodes: Any, rewards: Any, width: int, settle: int) -> Episodes:
     if not inputs:
         raise InputError("episodes is empty: give at least one.")
     lengths = np.array([episode.shape[0] for episode in inputs])
+    if settle * len(inputs) > MAX_SETTLE_ROWS:
+        raise InputError(f"settle adds {settle * len(inputs):,} steps in all, and the limit is {MAX_SETTLE_ROWS:,}.")
     firsts = np.cumsum(lengths) - lengths
     rows = [first + np.clip(np.arange(-settle, n + 1), 0, n - 1) for first, n in zip(firsts, lengths, strict=True)]
     starts = firsts + settle + np.arange(len(inputs)) * (settle + 1)
-    return Episodes(sparse.vstack(inputs, format="csr")[np.concatenate(rows)], _rewards(rewards, lengths), list(starts))
+    parts = inputs if any(map(sparse.issparse, inputs)) else [np.concatenate(inputs)]
+    stacked = sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    return Episodes(stacked[np.concatenate(rows)], _rewards(rewards, lengths), list(starts))
 
 
 def td_errors(values: Array, rewards: Array, discount: float) -> Array:
@@ -59,9 +65,9 @@ def td_errors(values: Array, rewards: Array, discount: float) -> Array:
     return rewards + discount * np.append(values[1:], 0) - values
 
 
-def _inputs(episode: Any, name: str, width: int) -> sparse.csr_array:
+def _inputs(episode: Any, name: str, width: int) -> Any:
     if not sparse.issparse(episode):
-        return sparse.csr_array(as_sequence(episode, name, width))
+        return as_sequence(episode, name, width)
     if episode.ndim != 2 or episode.shape[1] != width or not episode.shape[0]:
         raise InputError(f"{name} has shape {episode.shape}, where (steps, {width}) is needed, with at least one step.")
     rows = sparse.csr_array(episode, dtype=float, copy=True)

@@ -10,6 +10,8 @@ from brian2.devices.device import RuntimeDevice
 from ct_brian.catalog.build import simulate
 from ct_brian.errors import InputError
 
+MAX_VALUES = 500_000_000
+"""The most values that a tape or a result may hold: 4 GB."""
 PLAY_ORDER = -10
 """Tapes move at this order of the slot "start", so code at any later order sees the step's row."""
 
@@ -64,6 +66,11 @@ class Tape(NeuronGroup):
 def sparse_tape(clock: Clock, rows: Any, group: NeuronGroup) -> Tape:
     """Plays a SciPy CSR array into `o` of a group, at a cost that follows the entries and not the zeros."""
     counts = np.diff(rows.indptr)[:, None]
+    if len(counts) * int(counts.max()) > MAX_VALUES:
+        raise InputError(
+            f"{len(counts):,} steps with up to {counts.max():,} inputs other than zero are more than the limit of "
+            f"{MAX_VALUES:,} values. Give fewer episodes to each call."
+        )
     # A row with fewer entries than the fullest repeats its last one; an empty row writes a zero to column 0.
     entries = np.where(counts, rows.indptr[:-1, None] + np.minimum(np.arange(counts.max(initial=1)), counts - 1), -1)
     tape = Tape(clock, value=np.append(rows.data, 0.0)[entries], column=np.append(rows.indices, 0)[entries])

@@ -23,6 +23,7 @@ from ct_brian.errors import DivergedError, InputError
 from ct_brian.sequences import Array, as_sequence, require_counts
 
 MAX_WEIGHTS = 100_000_000
+MAX_PASSES = 1_000_000
 _RUNAWAY = 1e6
 _SATURATED = 1e-9
 
@@ -113,6 +114,8 @@ class ValueNetwork:
             The mean absolute TD error of each learning pass.
         """
         require_counts(passes=passes)
+        if passes > MAX_PASSES:
+            raise InputError(f"passes is {passes:,}, and the limit for one call is {MAX_PASSES:,}.")
         laid_out = self._lay_out(episodes, rewards)
         scale = self._check_returns(laid_out)
         plan = [

@@ -174,6 +174,7 @@ def test_bad_episodes(episodes, rewards, message):
         ({"sizes": (4, 0)}, r"sizes\[1\] must be a whole number"),
         ({"sizes": 4}, "sizes must list"),
         ({"sizes": (10**5, 10**5)}, "the limit is"),
+        ({"settle": "1e9 second"}, "settle adds"),
         ({"rates": (1, 2, 3)}, "one number or 2"),
         ({"rates": np.nan}, "rates is NaN"),
         ({"weights": [np.ones((4, 3)), np.ones(3)]}, "weights have the shapes"),
@@ -185,3 +186,11 @@ def test_bad_episodes(episodes, rewards, message):
 def test_bad_networks(options, message):
     with pytest.raises(InputError, match=message):
         small(**options).learn(EPISODES, 1)
+
+
+def test_work_past_the_limits_is_refused_before_it_starts():
+    with pytest.raises(InputError, match="limit for one call"):
+        small().learn(EPISODES, 1, passes=10**12)
+    one_full_row = sparse.vstack([np.ones((1, 30_000)), sparse.eye_array(30_000)])
+    with pytest.raises(InputError, match="up to 30,000 inputs other than zero"):
+        small(sizes=[30_000]).learn([one_full_row], 1)
