@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from brian2 import Quantity
+from matplotlib import colormaps
 from matplotlib.colors import LogNorm, Normalize
 
 from ct_brian.protocols import style
@@ -44,7 +45,7 @@ class _Axis:
 
 
 def sweep_plots(table: pd.DataFrame, sweep: Mapping[str, Sequence[Any]]) -> Iterator[Plot]:
-    """One figure for each of the first metrics."""
+    """The figures of each of the first metrics."""
     varied = {column: values for column, values in sweep.items() if len(values) > 1} or dict(sweep)
     axes = [_Axis(column, values) for column, values in list(varied.items())[:2]]
     labels = [label for column in _LINE_AXES if column in table for label in table[column].dropna().unique()]
@@ -52,21 +53,44 @@ def sweep_plots(table: pd.DataFrame, sweep: Mapping[str, Sequence[Any]]) -> Iter
         rows = table[table["metric"] == metric]
         drawn = {*(axis.column for axis in axes), "seed", "metric", "value"}
         others = [column for column in rows if column not in drawn and rows[column].nunique() > 1]
-        line = next((column for column in _LINE_AXES if column in rows), None) if len(axes) == 1 else None
-        rows, panels, fixed = _few_panels(rows, [column for column in others if column != line])
-        seeds = rows["seed"].nunique() if "seed" in rows else 1
-        keys = [column for column in rows if column not in ("seed", "value")]
-        has_spread = seeds > 1 and rows.groupby(keys, dropna=False)["value"].nunique().max() > 1
-        if len(axes) == 1:
-            figure = _lines(rows, axes[0], line, panels, style.styles(labels or [metric], markers=True))
-            spread = f" Mean of {seeds} seeds, with a band of one standard deviation."
-        else:
-            figure = _heat_maps(rows, axes, panels, with_spread=has_spread)
-            spread = f" Mean (above) and standard deviation (below) of {seeds} seeds."
-        if not has_spread:
-            spread = f" All {seeds} seeds give the same." if seeds > 1 else ""
-        caption = f"{metric} over {' and '.join(axis.column for axis in axes)}{fixed}.{spread}"
-        yield Plot("sweep-" + re.sub(r"[^\w.-]", "_", metric), figure, caption)
+        name = "sweep-" + re.sub(r"[^\w.-]", "_", metric)
+        yield Plot(name, *_over_sweep(rows, axes, others, style.styles(labels or [metric], markers=True)))
+        long = [c for c in others if pd.api.types.is_numeric_dtype(rows[c]) and rows[c].nunique() > MAX_PANELS]
+        if long and len(axes) == 1:
+            yield Plot(f"{name}-curves", *_curves(rows, axes[0], long[0], [c for c in others if c != long[0]]))
+
+
+def _over_sweep(rows: pd.DataFrame, axes: list[_Axis], others: list[str], styles: dict[str, Any]) -> tuple[Any, str]:
+    """A metric against the swept axes, and the caption."""
+    line = next((column for column in _LINE_AXES if column in rows), None) if len(axes) == 1 else None
+    rows, panels, fixed = _few_panels(rows, [column for column in others if column != line])
+    seeds = rows["seed"].nunique() if "seed" in rows else 1
+    keys = [column for column in rows if column not in ("seed", "value")]
+    has_spread = seeds > 1 and rows.groupby(keys, dropna=False)["value"].nunique().max() > 1
+    if len(axes) == 1:
+        figure = _lines(rows, axes[0], line, panels, styles)
+        spread = f" Mean of {seeds} seeds, with a band of one standard deviation."
+    else:
+        figure = _heat_maps(rows, axes, panels, with_spread=has_spread)
+        spread = f" Mean (above) and standard deviation (below) of {seeds} seeds."
+    if not has_spread:
+        spread = f" All {seeds} seeds give the same." if seeds > 1 else ""
+    return figure, f"{rows['metric'].iloc[0]} over {' and '.join(axis.column for axis in axes)}{fixed}.{spread}"
+
+
+def _curves(rows: pd.DataFrame, swept: _Axis, along: str, others: list[str]) -> tuple[Any, str]:
+    """The experiment's own curve, such as a window or a learning curve, at each swept value; and the caption."""
+    rows, columns, fixed = _few_panels(rows, others)
+    figure, panels = _panel_grid(rows, columns)
+    shown = range(0, len(swept.cells), -(-len(swept.cells) // MAX_PANELS))
+    colours = colormaps[style.SEQUENTIAL](np.linspace(0, 0.85, len(shown)))
+    for ax, panel in panels:
+        for index, colour in zip(shown, colours, strict=True):
+            mean = panel[panel[swept.column] == swept.cells[index]].groupby(along)["value"].mean()
+            ax.plot(mean.index, mean, color=colour, label=swept.ticks[index])
+        ax.set_xlabel(style.plain(along))
+    figure.legend(handles=list(panels[0][0].lines), title=swept.label, loc="outside right upper")
+    return figure, f"{rows['metric'].iloc[0]} over {along}{fixed}, by {swept.column}. Mean over any seeds."
 
 
 def _few_panels(rows: pd.DataFrame, columns: list[str]) -> tuple[pd.DataFrame, list[str], str]:
@@ -89,25 +113,33 @@ def _panels(rows: pd.DataFrame, columns: list[str]) -> list[tuple[str, pd.DataFr
     ]
 
 
-def _lines(rows: pd.DataFrame, x: _Axis, line: str | None, columns: list[str], styles: dict[str, Any]) -> Any:
+def _panel_grid(rows: pd.DataFrame, columns: list[str]) -> tuple[Any, list[tuple[Any, pd.DataFrame]]]:
+    """A figure with room for a legend, and each of its titled axes with the rows to draw there."""
     panels = _panels(rows, columns)
     across = min(len(panels), 3)
     figure, grid = style.new_figure(-(-len(panels) // across), across, panel=(4.2 + 1.5 / across, 3.2), sharey=True)
     for unused in grid.flat[len(panels) :]:
         unused.remove()
+    for ax in grid[:, 0]:
+        ax.set_ylabel(style.plain(rows["metric"].iloc[0]))
+    for ax, (title, _) in zip(grid.flat, panels, strict=False):
+        ax.set_title(title)
+    return figure, [(ax, panel) for ax, (_, panel) in zip(grid.flat, panels, strict=False)]
+
+
+def _lines(rows: pd.DataFrame, x: _Axis, line: str | None, columns: list[str], styles: dict[str, Any]) -> Any:
+    figure, panels = _panel_grid(rows, columns)
     legend = {}
-    for ax, (title, panel) in zip(grid.flat, panels, strict=False):
+    for ax, panel in panels:
         for label, group in panel.groupby(line, sort=False) if line else [(next(iter(styles)), panel)]:
             values = group.groupby(x.column)["value"]
             mean, spread = values.mean().reindex(x.cells), values.std().reindex(x.cells)
             (legend[label],) = ax.plot(x.positions, mean, markevery=-(-len(x.cells) // 30), **styles[label])
             ax.fill_between(x.positions, mean - spread, mean + spread, color=styles[label]["color"], alpha=0.2, lw=0)
-        ax.set(title=title, xlabel=x.label, xscale="log" if x.is_logarithmic else "linear")
+        ax.set(xlabel=x.label, xscale="log" if x.is_logarithmic else "linear")
         if not x.is_numeric or (x.is_logarithmic and len(x.cells) <= 8):
             ax.set_xticks(x.positions, x.ticks)
             ax.set_xticks([], minor=True)
-    for ax in grid[:, 0]:
-        ax.set_ylabel(style.plain(rows["metric"].iloc[0]))
     if line:
         figure.legend(handles=list(legend.values()), loc="outside right upper")
     return figure

@@ -17,7 +17,7 @@ rest = 0.25  # named only inside an equation
 def decay(tau, seed):
     neuron = b2.NeuronGroup(1, "dv/dt = (rest - v)/tau : 1", method="euler")
     b2.run(10 * b2.ms)
-    threads = max(b2.get_device().thread_count(), *(pool["num_threads"] for pool in threadpool_info()))
+    threads = max(b2.get_device().build_options["threads"], *(pool["num_threads"] for pool in threadpool_info()))
     return {"v": neuron.v[0], "draw": np.random.rand(), "seed": seed, "threads": threads}
 
 

@@ -19,12 +19,13 @@ def table(gains, episodes=(1,)):
 
 
 def test_one_axis_gives_a_line_for_each_rule_at_the_last_episode():
-    (plot,) = sweep_plots(table([3], episodes=range(1, 51)), {"tau": TAUS, "gain": [3]})
+    plot, curves = sweep_plots(table([3], episodes=range(1, 51)), {"tau": TAUS, "gain": [3]})
     (ax,) = plot.figure.axes
     assert (ax.get_xlabel(), ax.get_xscale(), ax.lines[0].get_color()) == ("tau (ms)", "log", style.RED)
     np.testing.assert_allclose(ax.lines[0].get_xydata(), [(1, 6), (2, 9), (4, 15), (8, 27)])
     assert "at episode = 50" in plot.caption
     assert len(ax.collections) == 2
+    np.testing.assert_allclose(curves.figure.axes[1].lines[3].get_ydata(), 25 + 100 / np.arange(1, 51))
 
 
 def test_two_axes_give_heat_maps_of_the_mean_and_the_spread():
