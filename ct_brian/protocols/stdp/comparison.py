@@ -17,7 +17,8 @@ from ct_brian.protocols.stdp.rewriting import moves_between_spikes, names_read
 from ct_brian.protocols.stdp.sketch import Sketch
 
 _AGREEMENT = 0.5  # in SEMs, root mean square: how near the sketch must be to the bench for its minimum to count
-_AT_BOUND = 2e-3
+_FEWEST_COPIES = 300  # a batch is padded to this: for a small one the engine would compile the network anew
+_AT_BOUND = 5e-3
 _SIGNALS = {"tau_pre": {"x", "dx", "o_pre", "do_pre"}, "tau_post": {"o_post", "do_post"}}
 
 
@@ -40,6 +41,22 @@ class FitSettings(BenchSettings):
     """The starting points of each fit."""
     evaluations: PositiveInt = 60
     """The most steps from each starting point."""
+
+
+def require_fittable(rule: Rule, neuron: Neuron) -> None:
+    """Refuses what the sketch cannot stand in for: it has the neuron's spikes and filtered output, and no more."""
+    read = names_read(rule)
+    inner = [name for name in neuron.variables if name != "o" and {f"{name}_post", f"d{name}_post"} & read]
+    if inner:
+        cause = f"it reads '{inner[0]}_post' of the neuron '{neuron.label}'"
+    elif read & _SIGNALS["tau_post"] and not {"tau_o", "jump"} <= neuron.parameters.keys():
+        cause = f"the neuron '{neuron.label}' has no parameters 'tau_o' and 'jump' for its output"
+    else:
+        return
+    raise InputError(
+        f"The rule '{rule.label}' cannot be fitted: {cause}, and a fit searches on filtered spike trains alone. "
+        "Set fit=false to run the rule as written."
+    )
 
 
 @dataclass(frozen=True)
@@ -115,8 +132,9 @@ class Comparison:
         rows = np.arange(len(self._data.sem))
 
         def predict(points: np.ndarray) -> np.ndarray:
-            copies = self._copies(np.repeat(points, len(rows), axis=0), np.tile(rows, len(points)))
-            return sketch.changes(copies).reshape(len(points), len(rows))
+            asked = len(points) * len(rows)
+            which, conditions = np.divmod(np.arange(max(asked, _FEWEST_COPIES)) % asked, len(rows))
+            return sketch.changes(self._copies(points[which], conditions))[:asked].reshape(len(points), len(rows))
 
         return predict
 

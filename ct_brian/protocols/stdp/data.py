@@ -1,6 +1,7 @@
 """The protocol `stdp-data`: each rule against measured weight changes."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from ct_brian.errors import InputError
 from ct_brian.protocols.base import Claim, InputFile, Outcome, Plot, Protocol, Results, Task
 from ct_brian.protocols.stdp import data_figures
 from ct_brian.protocols.stdp.bench import spike_steps
-from ct_brian.protocols.stdp.comparison import Comparison, FitSettings, Fitted
+from ct_brian.protocols.stdp.comparison import Comparison, FitSettings, Fitted, require_fittable
 from ct_brian.protocols.stdp.datasets import PUBLISHED, Dataset, published, read_dataset
 from ct_brian.protocols.stdp.ranges import describe
 
@@ -47,6 +48,9 @@ class Data(Protocol):
                 spike_steps(data.patterns, self.settings)
                 if self.settings.fit and len(data.sem) < _MIN_FITTED:
                     raise InputError(f"a fit needs {_MIN_FITTED} conditions or more. Add some, or set fit=false.")
+        for label, neuron in product(self.rules, self.neurons.values()):
+            if self.settings_for(label).fit:
+                require_fittable(self.rules[label], neuron)
 
     def tasks(self) -> list[Task]:
         return [

@@ -53,6 +53,8 @@ def read_dataset(path: Path) -> Dataset:
         with at(f"{path}, line {line}"):
             if sem[row] <= 0:
                 raise InputError(f"the SEM is {sem[row]:g}. Errors are measured in SEMs, so it must be above zero.")
+            if not pre[row].size + post[row].size:
+                raise InputError("the row has no spikes on either side. Give their times, or delete the row.")
             count: Any = int(repeats[row]) if repeats[row].is_integer() else float(repeats[row])
             patterns.append(spike_times(pre[row] * ms, post[row] * ms, repeats=count, rate=rates[row] * Hz))
     given = [""] * len(table) if table.find("label") is None else table.text("label")

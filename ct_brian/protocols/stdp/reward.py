@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from brian2 import Hz, second
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt
 from scipy.stats import binomtest, qmc
 
 from ct_brian.catalog.models import Rule
@@ -34,8 +34,8 @@ class DistalReward(Protocol):
         """Rates at which the neuron also fires at random. Each is a task of its own, with its own tuning."""
         tuned_at: Duration = "1 s"
         """The delay at which the rules are tuned."""
-        candidates: PositiveInt = 12
-        """The parameter sets that each rule tries, spread evenly over its `[bounds]`."""
+        candidates: NonNegativeInt = 12
+        """The parameter sets that each rule tries, spread evenly over its `[bounds]`. With 0, none is tuned."""
 
     def prepare(self) -> None:
         settings = self.settings
@@ -46,7 +46,7 @@ class DistalReward(Protocol):
         trials, synapses = settings.inputs * settings.turns, settings.inputs * settings.networks
         seconds = trials * settings.trial_steps(max(settings.tuned_at, *settings.delays)) * settings.dt
         spikes = float(seconds * max(synapses * settings.input_rate, settings.networks * max(settings.strays)))
-        if max(spikes, trials * synapses * settings.candidates) > MAX_STORED:
+        if max(spikes, trials * synapses * max(settings.candidates, 1)) > MAX_STORED:
             raise InputError(
                 f"The task would hold over {MAX_STORED:,} spikes or readouts. Take fewer networks, and more --seeds."
             )
@@ -66,7 +66,8 @@ class DistalReward(Protocol):
             (got,) = credit(rule, settings, delay * second, stray, rng, chosen)
             metrics = {"accuracy": got.accuracy, "separation": got.separation, "strength": got.strength}
             rows += [{"delay_s": delay, "metric": name, "value": value} for name, value in metrics.items()]
-        notes = [] if chosen else [f"{task['rule']} was not tuned: its file gives no [bounds]."]
+        untuned = settings.candidates and not chosen
+        notes = [f"{task['rule']} was not tuned: its file gives no [bounds]."] if untuned else []
         return Outcome(rows, {"tuned": np.array([describe({key: one[0] for key, one in chosen.items()})])}, notes)
 
     def figures(self, results: Results) -> Iterator[Plot]:
@@ -76,7 +77,8 @@ class DistalReward(Protocol):
         chance = 1 / self.settings.inputs
         figure, grid = new_figure(2, len(strays), panel=(3.6, 2.8), sharex=True, sharey="row")
         for (top, bottom), stray in zip(grid.T, strays, strict=True):
-            for label, look in styles(self.rules, markers=True).items():
+            for index, (label, look) in enumerate(styles(self.rules, markers=True).items()):
+                look["markersize"] = max(8 - 2 * index, 4)  # so that equal results do not hide each other
                 found = self._summary(results, label, stray)
                 top.plot(found.index, found["accuracy"], **look)
                 top.fill_between(found.index, found["low"], found["high"], color=look["color"], alpha=0.15, lw=0)
@@ -140,7 +142,7 @@ def _cases(results: Results) -> list[tuple[str, float]]:
 
 def _tuned(rule: Rule, settings: Any, stray: Any, rng: np.random.Generator) -> dict[str, Any]:
     """The candidate that best separates the right synapse, with each parameter as an array of one value."""
-    if not rule.bounds:
+    if not rule.bounds or not settings.candidates:
         return {}
     points = qmc.LatinHypercube(len(rule.bounds), scramble=False, seed=0).random(settings.candidates)
     tried = dict(zip(rule.bounds, Ranges(list(rule.bounds.values())).values(points), strict=True))

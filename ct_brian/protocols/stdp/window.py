@@ -57,9 +57,12 @@ class Window(Protocol):
         bench.network.add(monitor)
         change = bench.run()
         courses = {"x": monitor.x, "o": monitor.o_post, "readout": getattr(monitor, rule.readout), "t": monitor.t / ms}
+        ending = np.array(courses["readout"])[:, -max(len(courses["t"]) // 10, 2) :]
+        restless = bool(np.ptp(ending, axis=1).max() > 0.01 * np.abs(change).max())
         return Outcome(
             pd.DataFrame({"delta_ms": deltas, "metric": "change", "value": change}),
             {"shown_ms": deltas[shown], **{name: np.array(values) for name, values in courses.items()}},
+            [f"{task['rule']} is still changing when it is read, so its window depends on 'settle'."] * restless,
         )
 
     def exact(self, task: Task, deltas_ms: np.ndarray) -> np.ndarray | None:

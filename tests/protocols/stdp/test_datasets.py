@@ -40,7 +40,8 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
         ("rate_hz,repeats,change,sem\n1,60,0.2,0.1\n", "either in a column 'delta_ms', or in two"),
         (HEADER + "0,10 10,1,60,0.2,0.1\n", "line 2, post: the spike at 10 ms is given twice"),
         (HEADER + '0,"5,10",1,60,0.2,0.1\n', "line 2, column 'post_ms': cannot read '5,10'"),
-        (HEADER + ",,1,60,0.2,0.1\n0,10,1,2.5,0.2,0.1\n", "line 3, repeats: 2.5"),
+        (HEADER + "0,10,1,60,0.2,0.1\n,,1,60,0.2,0.1\n", "line 3: the row has no spikes"),
+        (HEADER + "0,,1,60,0.2,0.1\n0,10,1,2.5,0.2,0.1\n", "line 3, repeats: 2.5"),
         (HEADER + "0,10,1,60,0.2,0.1\n" * 101, "101 conditions"),
     ],
 )

@@ -52,6 +52,11 @@ def test_users_rules_get_their_windows_beside_those_that_ship(tmp_path):
     assert values(result, "change", rule="spiky") == pytest.approx([0, 0.5 / np.e])
     assert [claim.holds for claim in result.claims] == [True, True, False]
     assert len(result.figures) == 2
+    assert not result.notes
+
+
+def test_a_window_that_depends_on_when_it_is_read_says_so():
+    assert "eligibility is still changing" in run("stdp-window", rules=["eligibility"], deltas="10 ms").notes[0]
 
 
 def test_the_causality_trace_saturates_within_five_pairings():
@@ -70,6 +75,7 @@ def test_the_causality_trace_saturates_within_five_pairings():
         ("stdp-window", {"reach": "100 s"}, "over the limit"),
         ("stdp-data", {"tau_bounds": "9 ms, 2 ms"}, "least value first"),
         ("stdp-data", {"datasets": "wang"}, "wang2005"),
+        ("stdp-data", {"rules": ["causality"], "neurons": ["lag"]}, "cannot be fitted: the neuron 'lag'"),
         ("distal-reward", {"delays": "3 ms"}, "not a whole number of time steps"),
         ("distal-reward", {"networks": 10**6}, "fewer networks"),
     ],
@@ -122,6 +128,14 @@ def test_a_fit_that_is_cut_short_says_so_and_a_longer_one_compiles_nothing_more(
     assert full.tables["Fitted"]["parameters"][0] == "tau_pre = 25 ms, scale = 0.3"
     assert compiled
     assert set((tmp_path / "cache").rglob("*.py")) == compiled
+
+
+def test_a_rule_that_the_search_cannot_follow_is_not_called_converged(tmp_path):
+    counts_steps = SPIKING.replace("scale*r", "scale*t_in_timesteps/1000")
+    table = pairing_table(tmp_path, [5, 10, 20], [0.1, 0.2, 0.4], 0.001)
+    result = run("stdp-data", rules=[written(tmp_path, "steps.toml", counts_steps)], data=table, starts=1)
+    assert any("do not follow this rule" in note for note in result.notes)
+    assert values(result, "converged") == [0]
 
 
 def test_ties_share_the_credit():
