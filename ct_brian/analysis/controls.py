@@ -42,10 +42,15 @@ def part_count(sampled: Sampled) -> int:
     return int(np.clip(min(sampled.steps, WINDOW) / sampled.memory / 3, 16, 64))
 
 
+def part_edges(steps: int, parts: int) -> np.ndarray:
+    """Where each part of a window begins, and where the last ends."""
+    return np.linspace(0, steps, parts + 1).round().astype(int)
+
+
 def products_by_part(sources: np.ndarray, targets: np.ndarray, parts: int) -> np.ndarray:
     """`sources.T @ targets` over each of `parts` consecutive stretches of a window."""
-    edges = np.linspace(0, len(sources), parts + 1).round().astype(int)
-    return np.stack([sources[first:last].T @ targets[first:last] for first, last in pairwise(edges)])
+    edges = part_edges(len(sources), parts).tolist()
+    return np.array([sources[first:last].T @ targets[first:last] for first, last in pairwise(edges)])
 
 
 def spectrum(values: np.ndarray, shifts: int) -> np.ndarray:

@@ -109,8 +109,7 @@ def trace_evidence(sampled: Sampled, rule: StepTable | Tracer, lag: int, shifts:
     """The evidence of a rule's mean trace, and of its partial trace."""
     require_steps(sampled, lag, 50 + _STEPS_PER_WEIGHT * len(sampled.names), f"a delay of {lag:,} steps")
     shifts = _affordable(shift_count(sampled, lag, shifts), sampled, 4)
-    correlation = lagged_correlation(sampled, lag) if lag > 1 else sampled.correlation
-    opposed = correlation < -2 * np.sqrt(sampled.memory / sampled.usable_steps(0))
+    opposed = (lagged_correlation(sampled, lag) if lag > 1 else sampled.correlation) < 0
     measure = partial(trace_scores, rule=rule, lag=lag)
     return [replace(each, ambiguous=each.ambiguous + opposed) for each in _both_ways(sampled, measure, shifts)]
 

@@ -29,7 +29,7 @@ class Regression:
         self.whitened = self._whiten @ cross
         """The targets' products with orthonormal regressors, each made from one regressor and those before it."""
 
-    @property
+    @cached_property
     def weights(self) -> np.ndarray:
         """The fitted weights as [regressor, target]."""
         return self._whiten.T @ self.whitened
@@ -43,6 +43,11 @@ class Regression:
     def unmix(self) -> np.ndarray:
         """The matrix that turns products with the regressors into `shares`, as [source*order, regressor]."""
         return self._own.reshape(len(self._gram), -1) @ self._whiten
+
+    def own_gram(self, gram: np.ndarray) -> np.ndarray:
+        """The products within each source's basis, as [source, order, order], from those of the regressors."""
+        shape = (-1, self._order, len(gram))
+        return (self.unmix @ gram).reshape(shape) @ self.unmix.reshape(shape).mT
 
     def shifted_shares(self, gram: np.ndarray, cross: np.ndarray) -> np.ndarray:
         """`shares` of a new fit for each source, in which that source alone is shifted in time.

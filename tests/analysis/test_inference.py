@@ -81,12 +81,19 @@ def test_the_true_edge_is_found_and_turns_round_with_time(recording):
         assert edges(signals(recording.values[::-1])) == [[[1, 0]]] * 3
 
 
-def test_synchrony_is_dependence_but_no_edge():
+@pytest.mark.parametrize("runs", [40, pytest.param(1000, marks=pytest.mark.long)])
+def test_synchrony_is_dependence_but_no_edge(runs):
     rng = np.random.default_rng(0)
-    shared = rng.uniform(0, 100, 500)
-    evidence, _ = analyse(spikes([shared + rng.normal(0, 0.004, 500) for _ in range(2)]))
-    assert evidence[2].p_value[0, 1] == evidence[2].p_value[1, 0] == 1 / 200
-    assert not any(each.found(0.05).any() for each in evidence)
+
+    def synchronous():
+        shared = rng.uniform(0, 20, 200)
+        return spikes([shared + rng.normal(0, jitter, 200) for jitter in (0.002, 0.004, 0.006)])
+
+    evidence = [analyse(synchronous())[0] for _ in range(runs)]
+    found = np.array([[each.found(0.05).any() for each in methods] for methods in evidence])
+    print(f"synchrony: signed, partial, granger: edge {found.mean(0)}")
+    assert all(np.nanmin(granger.p_value) <= 0.05 for *_, granger in evidence)
+    assert (found.sum(axis=0) <= binom.ppf(0.999, runs, 0.05)).all()
 
 
 def test_nearly_silent_units_do_not_hide_an_edge():

@@ -78,8 +78,8 @@ class Report:
 
     def claims(self) -> Iterator[Claim]:
         """Section IV-B's claims, then this project's."""
-        yield self._detects("static", "With a delay, Eq. 1 tells cause from effect between static neurons")
-        yield self._detects("lag", "With a delay, Eq. 1 tells cause from effect between dynamic neurons")
+        for neuron, drive in product(("static", "lag"), self._cells["drive"].unique()):
+            yield self._detects(neuron, drive)
         yield self._better("causality", "static", "Eq. 1 detects it better with dynamic neurons than with static ones")
         yield self._like_stdp("causality", "Eq. 1 extracts the same relation as STDP")
         yield self._at_chance()
@@ -88,8 +88,11 @@ class Report:
         yield self._better("signed", f"static{UNFILTERED}", "It also does when static neurons get unfiltered drive")
         yield self._like_stdp("signed", "The signed trace extracts the same relation as STDP")
 
-    def _detects(self, neuron: str, statement: str) -> Claim:
-        cells = self._where(rule="causality", neuron=neuron, duration_s=self._longest).query("delay_ms > 0")
+    def _detects(self, neuron: str, drive: str) -> Claim:
+        statement = f"With a delay, Eq. 1 tells cause from effect between {neuron} neurons ({drive} drive)"
+        cells = self._where(rule="causality", neuron=neuron, drive=drive, duration_s=self._longest).query(
+            "delay_ms > 0"
+        )
         above, below = (cells["low"] > 0.5).sum(), (cells["high"] < 0.5).sum()
         measured = f"in {self._longest:g} s, above chance in {above} of {len(cells)} conditions and below in {below}"
         return _claim(statement, cells, measured, above > len(cells) / 2 and not below)

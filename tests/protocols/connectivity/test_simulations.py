@@ -71,7 +71,7 @@ def test_direction():
     assert accuracy["signed", "lag", 0] >= 0.9 > 0.8 > accuracy["signed", "static", 0]
     assert 0.25 < accuracy["causality", "lag", 10] < 0.75
     assert verdict(result, "at least 95% right") is True
-    assert verdict(result, "between dynamic neurons") is False
+    assert verdict(result, "between lag neurons") is False
     assert verdict(result, "Eq. 1 extracts") is None  # rate-stdp did not run
     assert result.figures
 
