@@ -26,10 +26,17 @@ class Store:
 
 @dataclass(eq=False)
 class Wiring:
-    """The source and target of each synapse of one Synapses object."""
+    """The source and target of each synapse, of one Synapses object or of several that are wired alike."""
 
-    pre: Buffer
-    post: Buffer
+    members: list[tuple[Buffer, Buffer]]
+
+    @property
+    def pre(self) -> Buffer:
+        return self.members[0][0]
+
+    @property
+    def post(self) -> Buffer:
+        return self.members[0][1]
 
     @cached_property
     def sources(self) -> range:

@@ -25,14 +25,14 @@ PATTERNS = {
 }
 
 
-def learning(pattern, size=40, model=LEARNING):
+def learning(pattern, size=40, method="euler"):
     def build():
         rng = np.random.default_rng(0)
         equations = "du/dt = (I - u + sin(t/ms + i))/tau : 1\no = 1/(1 + exp(-held)) : 1\nheld : 1\nI : 1\ntau : second"
         group = b2.NeuronGroup(size, equations, method="euler", name="group")
         group.tau = rng.uniform(2, 5, size) * ms
         group.run_regularly("held = u", when="end")
-        synapses = b2.Synapses(group, group, model.replace("u_post", "held_post"), method="euler", name="synapses")
+        synapses = b2.Synapses(group, group, LEARNING.replace("u_post", "held_post"), method=method, name="synapses")
         sources, targets = PATTERNS[pattern][0](size, rng)
         synapses.connect(i=sources, j=targets)
         synapses.w = rng.normal(0, 1 / size, len(synapses))
@@ -166,3 +166,24 @@ def test_a_progress_function_sees_present_weights_and_changes_no_bit():
     watched_state = simulate(watched, 20 * ms, report=report, report_period=0 * ms)
     assert_same(watched_state, simulate(mostly_silent(LEARNING, 25), 20 * ms))
     np.testing.assert_allclose(seen[60], simulate(mostly_silent(LEARNING, 25), 6 * ms, "numpy")[2, "w"], atol=1e-12)
+
+
+def test_synapses_that_are_wired_alike_share_one_pass():
+    def build():
+        group, first, monitor = learning("random")()
+        model = "de/dt = (o_pre*weight - e)/ms : 1 (clock-driven)\nweight : 1 (linked)"
+        second = b2.Synapses(group, group, model, method="euler", name="twin")
+        second.connect(i=first.i[:], j=first.j[:])
+        second.weight = b2.linked_var(first, "w")
+        return [group, first, second, monitor]
+
+    (loop,) = synapse_loops(build)
+    assert {store.buffer.name for store in loop.stores} == {"I", "c", "w", "e"}
+    assert_matches_numpy(build, 2 * ms, 1e-12)
+
+
+@pytest.mark.parametrize("pattern", ["all to all", "random"])
+def test_a_runge_kutta_step_of_a_linear_synapse_is_collected(pattern):
+    (euler,), (rk4,) = (synapse_loops(learning(pattern, method=method)) for method in ("euler", "rk4"))
+    assert ir.cost(rk4.nodes) < 1.5 * ir.cost(euler.nodes)
+    assert_matches_numpy(learning(pattern, method="rk4"), 4 * ms, 1e-12)

@@ -149,7 +149,7 @@ def _side(buffer: Buffer, stride: Stride) -> Expr:
 
 def _counter(loop: Loop) -> str:
     """Masks spare a short loop its scalar tail, but slow down a long one, and every look-up."""
-    if not loop.vectorisable:
+    if not loop.vectorisable or loop.size <= 1:
         return "element"
     strides = (loop.rows.pre_stride, loop.rows.post_stride) if loop.rows else ("gathered",) * bool(loop.wiring)
     is_short = loop.size < _SHORT * (loop.rows.count if loop.rows else 1)

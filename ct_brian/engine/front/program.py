@@ -11,6 +11,10 @@ from ct_brian.engine.ops import Attachment, UnsupportedError, Wiring
 _DTYPES = {np.dtype(name) for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 float32 float64".split()}  # noqa: SIM905
 
 
+def _equal(first: np.ndarray, second: np.ndarray) -> bool:
+    return len(first) == len(second) and all(np.array_equal(first[::step], second[::step]) for step in (1000, 1))
+
+
 @dataclass
 class Program:
     key: Buffer  # of the random streams
@@ -32,7 +36,12 @@ class Program:
 
     def wiring(self, synapses: Any) -> Wiring:
         pre, post = (self.buffer(synapses.variables[name]) for name in ("_synaptic_pre", "_synaptic_post"))
-        return self._wirings.setdefault(pre, Wiring(pre, post))
+        if pre not in self._wirings:
+            for other in dict.fromkeys(self._wirings.values()):
+                if _equal(other.pre.array, pre.array) and _equal(other.post.array, post.array):
+                    other.members.append((pre, post))
+                    return self._wirings.setdefault(pre, other)
+        return self._wirings.setdefault(pre, Wiring([(pre, post)]))
 
     def limit(self, buffer: Buffer) -> float:
         """The length that an array needs if this unchanging buffer is to index it."""

@@ -28,7 +28,13 @@ _DENSE: list[tuple[Stride, Stride]] = [("fixed", "unit"), ("unit", "fixed"), ("u
 def choose_layouts(schedule: Schedule, may_move: bool) -> None:
     wirings = dict.fromkeys(op.wiring for op in schedule.step if isinstance(op, Loop) and op.wiring and op.size)
     for wiring in wirings:
-        sides = ir.substitution({ir.load(wiring.pre, LANE): PRE, ir.load(wiring.post, LANE): POST})
+        sides = ir.substitution(
+            {
+                ir.load(index, LANE): side
+                for pair in wiring.members
+                for index, side in zip(pair, (PRE, POST), strict=True)
+            }
+        )
         schedule.step[:] = [
             op.rewritten(sides) if isinstance(op, Loop) and op.wiring is wiring else op for op in schedule.step
         ]

@@ -19,7 +19,8 @@ def movable_buffers(schedule: Schedule, wiring: Wiring) -> list[Buffer] | None:
     loops = own_loops(schedule, wiring)
     buffers = list(dict.fromkeys(buffer for loop in loops for buffer, at in loop.indices.items() if LANE in at))
     counts_lanes = any(LANE in expr.args and expr.op != "load" for loop in loops for expr in loop.nodes)
-    owned = all((buffer.owner, len(buffer)) == (wiring.pre.owner, len(wiring.pre)) for buffer in buffers)
+    owners = {pre.owner for pre, _ in wiring.members}
+    owned = all(buffer.owner in owners and len(buffer) == len(wiring.pre) for buffer in buffers)
     return buffers if loops and owned and not counts_lanes else None
 
 
