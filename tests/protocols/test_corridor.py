@@ -70,7 +70,7 @@ def test_corridor_reports_what_the_literal_network_learns():
     result = run("corridor", **SMALL)
     assert list(result.table.columns) == ["rule", "seed", "episode", "metric", "value"]
     assert list(result.figures) == ["fig6-task", "fig7-errors", "fig8-values", "fig9-roles"]
-    assert None not in [claim.holds for claim in result.claims]
+    assert len(result.claims) == 13
     first = first_weights(TaskSettings(**SMALL), 0)[0]
     cases = [("causality", None, (16, 64)), ("one-step", 0, (2, 8)), ("eligibility-0.9", 0.9, (8, 8))]
     for rule, lam, rates in [*cases, ("eligibility-0.99", 0.99, (8, 128)), ("eligibility-0.999", 0.999, (64, 16))]:
@@ -86,7 +86,8 @@ def test_a_users_rule_runs_whatever_it_calls_its_variables(tmp_path):
     rule.write_text('equations = "dw/dt = (x - w)/(5*ms) : 1 (clock-driven)"\nreadout = "w"')
     result = run("corridor", rules=rule, eta_hidden=2, eta_output=4, **SMALL)
     assert value(result, "global_error", rule="mine", episode=3) == pytest.approx([literal((2, 4), 0.8)[1]])
-    assert {claim.holds for claim in result.claims} == {None}
+    assert not result.claims
+    assert result.notes == ["13 of 13 claims need rules that this run lacks, and are left out."]
 
 
 def test_a_diverged_seed_is_recorded_and_loses_no_other(monkeypatch):
@@ -107,7 +108,7 @@ def test_stretch_runs_a_longer_corridor_at_the_same_rates():
     axes = {"rule": "causality", "stretch": 3, "episode": 3}
     assert value(result, "global_error", **axes) == pytest.approx([global_error])
     assert value(result, "td_error", **axes) == pytest.approx([3 * td_error])
-    assert None not in [claim.holds for claim in result.claims]
+    assert len(result.claims) == 3
 
 
 def test_noise_and_smoothing_each_change_the_result():
@@ -116,7 +117,7 @@ def test_noise_and_smoothing_each_change_the_result():
     assert errors[0] == pytest.approx(literal((16, 64))[1])
     assert len(set(errors)) == 4
     assert len(value(result, "global_error", rule="eligibility-0.999", episode=3)) == 2
-    assert None not in [claim.holds for claim in result.claims]
+    assert len(result.claims) == 4
 
 
 def test_continuous_results_converge_as_dt_shrinks():

@@ -13,7 +13,6 @@ from ct_brian.catalog.models import Neuron
 from ct_brian.catalog.quantities import Duration
 from ct_brian.errors import DivergedError, InputError
 from ct_brian.protocols.base import Claim, Outcome, Plot, Results, Task
-from ct_brian.protocols.corridor import verdicts
 from ct_brian.protocols.corridor.claims import CAUSALITY, LONG
 from ct_brian.protocols.corridor.figures import band, legend_below
 from ct_brian.protocols.corridor.learning import ERRORS, CorridorProtocol, rows_of
@@ -74,7 +73,7 @@ class Continuous(CorridorProtocol):
 
     def _continuous(self, label: str, seed: int, neuron: Neuron, tau: float, dt: float) -> Any:
         settings, neuron = self.settings_for(label), neuron.with_parameters({"tau": tau * ms})
-        neurons = {"hidden": neuron, "output": neuron if settings.lag_output else "static"}
+        neurons: dict[str, Any] = {"hidden": neuron, "output": neuron if settings.lag_output else "static"}
         times = {"dt": dt * ms, "settle": _SETTLE * tau * ms}
         return self.curves(label, seed, Corridor(settings, 1 / dt), method=None, **neurons, **times)
 
@@ -97,7 +96,7 @@ class Continuous(CorridorProtocol):
         )
         yield Plot("bridge", figure, f"{caption} TD errors are summed over each ms, the length of a discrete step.")
 
-    def claims(self, results: Results) -> Iterator[Claim]:
+    def judge(self, results: Results) -> Iterator[Claim]:
         taus, dts = self._times("taus"), self._times("dts")
         coarse, fine = ({"neuron": next(iter(self.neurons)), "tau_ms": taus[k], "dt_ms": dts[k]} for k in (-1, 0))
         where = f"tau {taus[0]:g} ms and dt {dts[0]:g} ms"
@@ -125,9 +124,6 @@ class Continuous(CorridorProtocol):
                 "Their values near the discrete ones as tau and dt shrink",
                 below("value_gap at the least and the greatest", final("value_gap", fine), final("value_gap", coarse)),
             )
-
-    def notes(self, results: Results) -> Iterable[str]:
-        return [verdicts.NOTE]
 
     def _times(self, name: str) -> list[float]:
         return sorted({round(float(time / ms), 12) for time in getattr(self.settings, name)})

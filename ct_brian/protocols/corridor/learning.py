@@ -1,6 +1,6 @@
 """What the corridor protocols share: learning from one seed, and reading the errors back."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from typing import Any, ClassVar
 
 import pandas as pd
@@ -8,7 +8,8 @@ import pandas as pd
 from ct_brian.catalog.models import Rule
 from ct_brian.discrete import Pass, ValueNetwork
 from ct_brian.errors import InputError
-from ct_brian.protocols.base import Protocol, Results
+from ct_brian.protocols.base import Claim, Protocol, Results
+from ct_brian.protocols.corridor import verdicts
 from ct_brian.protocols.corridor.task import Corridor, TaskSettings, first_weights
 from ct_brian.sequences import Array
 
@@ -34,13 +35,18 @@ class CorridorProtocol(Protocol):
         return [1]
 
     def curves(
-        self, label: str, seed: int, corridor: Corridor, also: Container[int] = (), **options: Any
+        self,
+        label: str,
+        seed: int,
+        corridor: Corridor,
+        also: Container[int] = (),
+        observe: Callable[[Pass], None] | None = None,
+        **options: Any,
     ) -> tuple[list[dict[str, Any]], dict[int, Pass]]:
         """The rows of both errors at each evaluation, and the frozen passes at the end and at the episodes `also`."""
         settings, rows, kept = self.settings_for(label), [], {}
         last, every = settings.episodes, settings.evaluate_every
         evaluated = [number for number in range(last + 1) if number % every == 0 or number == last or number in also]
-        observe = options.pop("watch", None)
 
         def watch(done: Pass) -> None:
             if observe:
@@ -57,6 +63,20 @@ class CorridorProtocol(Protocol):
     def final(self, results: Results, metric: str, **axes: Any) -> pd.Series:
         """One metric after the last episode, by seed."""
         return by_seed(results, metric, episode=self.settings.episodes, **axes)
+
+    def judge(self, results: Results) -> Iterable[Claim]:
+        """All the protocol's claims, whether or not the run has the rules to test them."""
+        return ()
+
+    def claims(self, results: Results) -> Iterable[Claim]:
+        return [claim for claim in self.judge(results) if claim.holds is not None]
+
+    def notes(self, results: Results) -> Iterable[str]:
+        tested = [claim.holds is not None for claim in self.judge(results)]
+        if any(tested):
+            yield verdicts.NOTE
+        if not all(tested):
+            yield f"{tested.count(False)} of {len(tested)} claims need rules that this run lacks, and are left out."
 
     def tables(self, results: Results) -> dict[str, pd.DataFrame]:
         last = results.table[results.table["episode"] == self.settings.episodes]

@@ -1,6 +1,6 @@
 """The protocol `corridor-noise`: noise on every input, with and without smoothing (section IV-D)."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import product
 from typing import Annotated
 
@@ -11,7 +11,6 @@ from pydantic import Field
 from ct_brian.catalog.quantities import Duration
 from ct_brian.discrete.synapses import reads_change
 from ct_brian.protocols.base import Claim, Outcome, Plot, Results, Task
-from ct_brian.protocols.corridor import verdicts
 from ct_brian.protocols.corridor.claims import CAUSALITY, LONG
 from ct_brian.protocols.corridor.figures import band, legend_below
 from ct_brian.protocols.corridor.learning import ERRORS, CorridorProtocol
@@ -52,7 +51,7 @@ class Noise(CorridorProtocol):
         legend_below(figure, axes[0], columns=3)
         yield Plot("noise", figure, f"Both errors on clean inputs, after {self.settings.episodes} noisy episodes.")
 
-    def claims(self, results: Results) -> Iterator[Claim]:
+    def judge(self, results: Results) -> Iterator[Claim]:
         quiet, loud, smoothing = (
             self._noises()[0],
             self._noises()[-1],
@@ -81,9 +80,6 @@ class Noise(CorridorProtocol):
             "With smoothing they lead a large lambda under noise (not in the paper)",
             below(f"{CAUSALITY} and {LONG} at noise {loud:g}", smoothed, error(LONG, loud)),
         )
-
-    def notes(self, results: Results) -> Iterable[str]:
-        return [verdicts.NOTE]
 
     def _noises(self) -> list[float]:
         return sorted(set(self.settings.noises))

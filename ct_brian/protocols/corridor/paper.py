@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ct_brian.discrete import Pass
 from ct_brian.protocols.base import Claim, Outcome, Plot, Results, Task
-from ct_brian.protocols.corridor import figures, verdicts
+from ct_brian.protocols.corridor import figures
 from ct_brian.protocols.corridor.claims import paper_claims
 from ct_brian.protocols.corridor.learning import ERRORS, CorridorProtocol, learn, rows_of
 from ct_brian.protocols.corridor.task import Corridor, LearningSettings, correlation, first_weights
@@ -46,7 +46,7 @@ class Paper(CorridorProtocol):
             if not done.frozen:
                 roles.extend(_correlations(done.number, done.weights, start))
 
-        rows, kept = self.curves(label, seed, corridor, [self.snapshot], watch=correlate if own == common else None)
+        rows, kept = self.curves(label, seed, corridor, [self.snapshot], correlate if own == common else None)
         if own != common:
             learn(self.rules[label], common, seed, corridor, (own.eta_hidden, own.eta_output), (), correlate)
         values = kept[self.snapshot].values[0]
@@ -79,11 +79,8 @@ class Paper(CorridorProtocol):
             "with every rule starting from the same W0: (a) as in the paper, (b) for what learning has added.",
         )
 
-    def claims(self, results: Results) -> Iterable[Claim]:
+    def judge(self, results: Results) -> Iterable[Claim]:
         return paper_claims(results, self.settings.episodes, self.snapshot)
-
-    def notes(self, results: Results) -> Iterable[str]:
-        return [verdicts.NOTE]
 
     def _typical_values(self, results: Results) -> dict[str, tuple[Any, Any]]:
         """For each rule that has results, one seed's values and the ideal ones."""

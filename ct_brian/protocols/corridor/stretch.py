@@ -7,7 +7,6 @@ from typing import Annotated
 from pydantic import Field
 
 from ct_brian.protocols.base import Claim, Outcome, Plot, Results, Task
-from ct_brian.protocols.corridor import verdicts
 from ct_brian.protocols.corridor.claims import CAUSALITY, LONG
 from ct_brian.protocols.corridor.figures import band, legend_below
 from ct_brian.protocols.corridor.learning import ERRORS, CorridorProtocol
@@ -48,7 +47,7 @@ class Stretch(CorridorProtocol):
         caption = "Both errors at each pace. The TD error is summed over the steps that stand for one step of the task."
         yield Plot("stretch", figure, caption)
 
-    def claims(self, results: Results) -> Iterator[Claim]:
+    def judge(self, results: Results) -> Iterator[Claim]:
         fast, slow = self.stretches()[0], self.stretches()[-1]
         if fast == slow:
             return
@@ -68,6 +67,3 @@ class Stretch(CorridorProtocol):
             "On the slow task, causality traces lead in global error",
             below(f"{CAUSALITY} and {LONG}", errors[CAUSALITY, slow], errors[LONG, slow]),
         )
-
-    def notes(self, results: Results) -> Iterable[str]:
-        return [verdicts.NOTE]
