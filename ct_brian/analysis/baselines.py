@@ -1,5 +1,7 @@
 """The usual measures of direction: conditional Granger causality and lagged cross-correlation."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ct_brian.analysis.controls import Scores, ShiftedProducts, spectrum
@@ -26,7 +28,7 @@ def granger(sampled: Sampled, order: int, shifts: int = 0, parts: int = 0, *, re
         return Scores(score)
 
     # To first order, what each part adds to the squared strength, and through that to the strength.
-    changes = np.array([_error_ratio_change(fit, part, strength**2) for part in products.by_part()]) / error
+    changes = np.array(list(_error_ratio_changes(fit, products, strength**2, sampled.dtype))) / error
     by_part = (changes - changes.mean(axis=0)) / np.maximum(2 * strength, 1e-300) + strength / len(changes)
 
     shifted = np.empty((shifts, size, size), np.float32)
@@ -71,13 +73,18 @@ def lagged_correlation(sampled: Sampled, lag: int) -> np.ndarray:
     return total / steps / np.outer(sampled.deviation, sampled.deviation)
 
 
-def _error_ratio_change(fit: Regression, gram: np.ndarray, ratio: np.ndarray) -> np.ndarray:
-    """In one part: the error that leaving each source out adds, less `ratio` times the error of the full model."""
+def _error_ratio_changes(fit: Regression, products: LaggedGram, ratio: np.ndarray, dtype: type) -> Iterator[np.ndarray]:
+    """In each part: the error that leaving a source out adds, less `ratio` times the error of the full model."""
     size, order, _ = fit.shares.shape
-    with_residual = gram[:, :size] - gram[:, size:] @ fit.weights
-    error = np.diag(with_residual) - np.einsum("rt,rt->t", fit.weights, with_residual[size:])
-    along = (fit.unmix @ with_residual[size:]).reshape(size, order, size)
-    return (fit.shares * (2 * along + fit.own_gram(gram[size:, size:]) @ fit.shares)).sum(axis=1) - ratio * error
+    weights: np.ndarray = fit.weights.astype(dtype)
+    unmix: np.ndarray = fit.unmix.astype(dtype)
+    for part in products.by_part():
+        gram: np.ndarray = part.astype(dtype, copy=False)
+        with_residual = gram[:, :size] - gram[:, size:] @ weights
+        error = np.diag(with_residual) - np.einsum("rt,rt->t", weights, with_residual[size:])
+        along = (unmix @ with_residual[size:]).reshape(size, order, size)
+        own = (unmix @ gram[size:, size:]).reshape(size, order, -1) @ unmix.reshape(size, order, -1).mT
+        yield (fit.shares * (2 * along + own @ fit.shares)).sum(axis=1) - ratio * error
 
 
 def _shifted_gram(sampled: Sampled, order: int, shifts: int) -> ShiftedProducts:

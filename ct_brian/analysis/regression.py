@@ -44,11 +44,6 @@ class Regression:
         """The matrix that turns products with the regressors into `shares`, as [source*order, regressor]."""
         return self._own.reshape(len(self._gram), -1) @ self._whiten
 
-    def own_gram(self, gram: np.ndarray) -> np.ndarray:
-        """The products within each source's basis, as [source, order, order], from those of the regressors."""
-        shape = (-1, self._order, len(gram))
-        return (self.unmix @ gram).reshape(shape) @ self.unmix.reshape(shape).mT
-
     def shifted_shares(self, gram: np.ndarray, cross: np.ndarray) -> np.ndarray:
         """`shares` of a new fit for each source, in which that source alone is shifted in time.
 

@@ -31,10 +31,11 @@ MOTIFS: dict[str, dict[str, int]] = {
 _UNEQUAL_BIAS = (-1.0, 0.0, 1.0)
 _PAIRS = list(permutations(range(len(NAMES)), 2))
 _ALPHA = 0.05
+_PASSES = ("dependent", "edge")
 _TRAPS = {
-    "chain": ("A", "C", "reports no edge from A to C in the chain A, B, C"),
-    "common-driver": ("B", "C", "reports no edge from B to C when A drives both"),
-    "inhibitory": ("B", "A", "does not turn an inhibitory edge round"),
+    "chain": ("A", "C", "sees no link from A to C in the chain A, B, C"),
+    "common-driver": ("B", "C", "sees no link from B to C when A drives both"),
+    "inhibitory": ("B", "A", "does not turn an inhibitory link round"),
 }
 
 
@@ -135,9 +136,10 @@ class Motifs(Protocol):
             yield self._rare(f"{method} keeps to its 5% level on unconnected neurons of unequal rates", shares)
         for (motif, (source, target, claim)), method in product(_TRAPS.items(), methods):
             axes = {"motif": motif, "method": method, "settings": TUNED}
-            true = results.values("edge", **axes, source="A", target="B").mean()
-            shares = results.values("edge", **axes, source=source, target=target)
-            yield self._rare(f"Tuned, {method} {claim}", shares, f"; it finds the true edge from A to B in {true:.0%}")
+            shares, edges = (results.values(metric, **axes, source=source, target=target) for metric in _PASSES)
+            true = results.values("dependent", **axes, source="A", target="B").mean()
+            remark = f", and an edge in {edges.mean():.0%}; the true pair from A to B is dependent in {true:.0%}"
+            yield self._rare(f"Tuned, {method} {claim}", shares, remark)
         if (raw := results.values("preferred", method=RAW)).size:
             low, high = wilson_interval(raw.sum() * self.settings.trials, raw.size * self.settings.trials)
             measured = f"from the busiest neuron to the quietest in {raw.mean():.0%} of trials"
@@ -146,13 +148,14 @@ class Motifs(Protocol):
     def _rare(self, statement: str, shares: np.ndarray, remark: str = "") -> Claim:
         trials = shares.size * self.settings.trials
         low, high = wilson_interval(shares.sum() * self.settings.trials, trials)
-        measured = f"wrong in {shares.mean():.1%} of {trials} trials ({low:.1%} to {high:.1%}){remark}"
+        measured = f"dependent in {shares.mean():.1%} of {trials} trials ({low:.1%} to {high:.1%}){remark}"
         return Claim(statement, measured, low <= _ALPHA)
 
     def notes(self, results: Results) -> Iterable[str]:
         return [
             "A pair is dependent if it beats circular shifts, and an edge if it also passes the time reversal, both at "
-            "5% over the six pairs. A claim holds unless the 95% interval of its error lies wholly above 5%. "
+            "5% over the six pairs; a trace also needs a positive correlation. "
+            "A claim holds unless the 95% interval of its error lies wholly above 5%. "
             "A reciprocal pair looks the same backwards, so it can be dependent but is seldom an edge.",
             tuning.NOTE,
         ]
@@ -177,7 +180,7 @@ def _rows(axes: dict[str, str], passed: dict[str, np.ndarray]) -> list[dict[str,
 def _shares(rows: pd.DataFrame) -> Any:
     rows = rows.assign(pair=rows["source"] + rows["target"], label=rows["method"] + ", " + rows["settings"])
     figure, axes = new_figure(2, len(MOTIFS), panel=(2.5, 0.7 + 0.3 * rows["label"].nunique()), sharey=True)
-    for panel, (metric, (motif, edges)) in zip(axes.flat, product(("dependent", "edge"), MOTIFS.items()), strict=True):
+    for panel, (metric, (motif, edges)) in zip(axes.flat, product(_PASSES, MOTIFS.items()), strict=True):
         table = 100 * rows[(rows["motif"] == motif) & (rows["metric"] == metric)].pivot_table("value", "label", "pair")
         panel.imshow(table, cmap="Greys", vmin=0, vmax=130, aspect="auto")
         for (row, column), share in np.ndenumerate(table.to_numpy()):
