@@ -12,6 +12,8 @@ _EXPORTS = {
     "Synapses": "ct_brian.language",
     "infer": "ct_brian.protocols.connectivity.infer",
     "load_model": "ct_brian.catalog.models",
+    "make_neuron": "ct_brian.catalog.models",
+    "make_rule": "ct_brian.catalog.models",
     "run_experiment": "ct_brian.runs.experiment",
     "sweep": "ct_brian.runs.sweep",
     "DivergedError": "ct_brian.errors",

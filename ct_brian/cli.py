@@ -28,7 +28,9 @@ def _option(flag: str, metavar: str, help_text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=help_text, show_default=False)
 
 
-Rules = Annotated[list[str] | None, _option("--rule", "NAME|FILE", "A rule to run in place of the usual. Repeatable.")]
+Rules = Annotated[
+    list[str] | None, _option("--rule", "NAME|FILE", "A rule, or its equation, to run instead. Repeatable.")
+]
 Neurons = Annotated[list[str] | None, _option("--neuron", "NAME|FILE", "Likewise for a neuron.")]
 Settings = Annotated[
     list[str] | None, _option("--set", "KEY=VALUE", "A setting, or a model's parameter as in lag.tau=5ms. Repeatable.")

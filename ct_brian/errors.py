@@ -7,6 +7,10 @@ from difflib import get_close_matches
 class InputError(ValueError):
     """A mistake in an equation, a file or a setting. The message names the place and the mend."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows: the message, which the package's own frames would bury."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 class ModelError(InputError):
     """A mistake in a model file that shows only when the model is built or run."""

@@ -222,6 +222,10 @@ def _in_terms_of_files(model: Model, cause: object) -> str:
     labels = {group.name: built.label for group, built in _built_from.items()}
     message, named = re.subn(r"^(Synapses|NeuronGroup) '\w+'(?=[,:] )", "", message)
     message = re.sub(r"'(\w+)'", lambda found: f"'{labels.get(found[1], found[1])}'", message)
+    if re.fullmatch(NAME, message):
+        message = f"the neurons of this experiment have no variable for '{message}'."
+    if "expected unit hertz (unit is 1)" in message:
+        message += ' Divide it by a time, such as ms, or give a parameter its unit, as in tau = "20 ms".'
     if "smoothing=" in message:
         message += ' It is a key of a rule\'s file, smoothing = "2 ms", or else --set rule.smoothing=2ms.'
     return f"{model.origin}{'' if named else ': '}{message}"

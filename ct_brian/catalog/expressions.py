@@ -23,6 +23,15 @@ _EQUATION = re.compile(
     r":(?P<unit>[A-Za-z0-9*/.\- \t]+)(?P<flags>\([A-Za-z0-9_,\- ]*\))?\s*"
 )
 _STATEMENT = re.compile(rf"(?P<name>{NAME})\s*(?:[-+*/%]|//|\*\*)?=(?!=)(?P<expression>.*)")
+_INSTEAD = {
+    "max": "For max(a, b), write clip(a, b, inf).",
+    "min": "For min(a, b), write clip(a, -inf, b).",
+    "relu": "Write clip(u, 0, inf).",
+    "sigmoid": "Write 1/(1 + exp(-u)).",
+    "heaviside": "Write int(u > 0).",
+    "ln": "Write log(...).",
+    "pow": "Write a**b.",
+}
 _ARITHMETIC = (
     *(ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow),
     *(ast.UnaryOp, ast.UAdd, ast.USub, ast.Not, ast.BoolOp, ast.And, ast.Or),
@@ -96,6 +105,8 @@ def _code_lines(text: str) -> Iterator[tuple[int, str]]:
 
 def _equation(number: int, text: str) -> Line:
     match = _EQUATION.fullmatch(text)
+    if scaled := re.match(rf"([\w/]+) ?[* ] ?(d{NAME} ?/ ?dt) ?=", text):
+        raise InputError(f"line {number}: '{scaled[2]}' must stand alone. Write '{scaled[2]} = (...)/{scaled[1]}'.")
     if ":" not in text or (match and re.search(r"(?<![<>=!])=(?!=)", match["expression"] or "")):
         raise InputError(f"line {number}: the equation has no unit. End it with ': 1', or with ': volt' and the like.")
     if not match:
@@ -125,7 +136,7 @@ def _check_node(node: ast.AST, depth: int) -> None:
         _check_node(child, depth + 1)
     match node:
         case ast.Call(func=ast.Name(id=name)) if name not in DEFAULT_FUNCTIONS:
-            raise InputError(f"'{name}' is not one of Brian2's functions.{did_you_mean(name, DEFAULT_FUNCTIONS)}")
+            raise InputError(f"'{name}' is not one of Brian2's functions.{_function_hint(name)}")
         case ast.Call(func=function) if not isinstance(function, ast.Name):
             raise InputError(f"'{ast.unparse(node)}' lacks an operator before the bracket, such as '*'.")
         case ast.Name(id=name) if name.startswith("_"):
@@ -139,6 +150,12 @@ def _check_node(node: ast.AST, depth: int) -> None:
                 f"'{ast.unparse(node) or type(node).__name__}' is not arithmetic. "
                 "Use numbers, names, operators and Brian2's functions."
             )
+
+
+def _function_hint(name: str) -> str:
+    if instead := _INSTEAD.get(name.lower()):
+        return f" {instead}"
+    return did_you_mean(name, DEFAULT_FUNCTIONS) or f" For a product, write '{name}*(...)'."
 
 
 def _check_power(power: ast.BinOp) -> None:

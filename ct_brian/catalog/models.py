@@ -3,15 +3,17 @@
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
+from brian2 import Quantity
 from brian2.core.functions import DEFAULT_CONSTANTS
 from brian2.core.namespace import DEFAULT_UNITS
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from ct_brian.catalog import slips
 from ct_brian.catalog.expressions import NAME, Line, names_in, parse_equations, parse_statements
 from ct_brian.catalog.files import Kind, find, read_toml
-from ct_brian.catalog.quantities import Delay, Value, like, to_quantity
+from ct_brian.catalog.quantities import Delay, Value, like, to_quantity, to_text
 from ct_brian.catalog.schema import Schema, at
 from ct_brian.errors import InputError, did_you_mean
 
@@ -26,6 +28,8 @@ class Model(Schema):
     """The variable that every model of this kind reads and the protocol defines."""
     statement_keys: ClassVar[tuple[str, ...]]
     built_in: ClassVar[set[str]]
+    reads_hint: ClassVar[str]
+    """What a model of this kind can read without defining it, for messages."""
 
     label: str = Field(min_length=1)
     """The model's name in results: its file's stem, unless an experiment gives it another."""
@@ -77,6 +81,13 @@ class Model(Schema):
             )
         return self.with_parameters(self.variants[name]).model_copy(update={"label": f"{self.label}:{name}"})
 
+    @field_validator("initial", mode="before")
+    @classmethod
+    def _quantities_as_text(cls, initial: Any) -> Any:
+        if not isinstance(initial, Mapping):
+            return initial
+        return {name: to_text(value) if isinstance(value, Quantity) else value for name, value in initial.items()}
+
     def starting_values(self) -> dict[str, Any]:
         """`initial`, as quantities and expressions that Brian2 can assign."""
         values: dict[str, Any] = {}
@@ -86,6 +97,13 @@ class Model(Schema):
             except InputError:
                 values[name] = " ".join(str(value).split())
         return values
+
+    @field_validator("parameters", mode="before")
+    @classmethod
+    def _only_values(cls, parameters: Any) -> Any:
+        if isinstance(parameters, Mapping):
+            slips.check_parameters(parameters, cls.model_fields)
+        return parameters
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -98,16 +116,27 @@ class Model(Schema):
         if self.method is not None and not re.fullmatch(NAME, self.method):
             raise InputError(f"method: '{self.method}' is not the name of a method, such as 'euler'.")
         known = {*variables, *self.parameters, self.supplied}
+        for key in self.statement_keys:
+            with at(key):
+                statements = parse_statements(getattr(self, key))
+                temporaries = slips.temporaries(statements, variables, known)
+                for line in statements:
+                    for name in sorted(line.reads - temporaries):
+                        self._require_defined(f"line {line.number}", name, known)
         for place, names in self._readings():
             for name in sorted(names):
-                if not self._can_read(name, known):
-                    raise InputError(
-                        f"{place}: '{name}' is not defined.{did_you_mean(name, known)} "
-                        "Give it a value under [parameters], or an equation."
-                    )
+                self._require_defined(place, name, known)
         return self
 
+    def _require_defined(self, place: str, name: str, known: set[str]) -> None:
+        if not self._can_read(name, known):
+            raise InputError(
+                f"{place}: '{name}' is not defined.{did_you_mean(name, known)} "
+                f"Give it a value under [parameters], or an equation. {self.reads_hint}"
+            )
+
     def _check_definitions(self) -> None:
+        slips.check_supplied(parse_equations(self.equations), self.supplied)
         seen = set()
         for line in self.lines:
             if line.name == self.supplied:
@@ -133,14 +162,9 @@ class Model(Schema):
                     raise InputError("give the least value first, then a greater one.")
 
     def _readings(self) -> Iterator[tuple[str, frozenset[str]]]:
-        """Every place in the file that holds code, with the names that it uses."""
+        """Every expression in the file, with the names that it uses."""
         for line in self.lines:
             yield f"equations, line {line.number}", line.reads
-        for key in self.statement_keys:
-            with at(key):
-                statements = parse_statements(getattr(self, key))
-            for line in statements:
-                yield f"{key}, line {line.number}", line.reads
         for name, value in self.starting_values().items():
             if isinstance(value, str):
                 with at(f"initial.{name}"):
@@ -159,6 +183,7 @@ class Neuron(Model):
     supplied = "I"
     statement_keys = ("reset",)
     built_in = _BUILT_IN | {"lastspike", "not_refractory"}
+    reads_hint = "A neuron's input is 'I'."
 
     threshold: str = ""
     reset: str = ""
@@ -169,6 +194,11 @@ class Neuron(Model):
     def spiking(self) -> bool:
         """Whether the neuron fires spikes."""
         return bool(self.threshold)
+
+    @field_validator("refractory", mode="before")
+    @classmethod
+    def _quantity_as_text(cls, refractory: Any) -> Any:
+        return to_text(refractory) if isinstance(refractory, Quantity) else refractory
 
     @property
     def refractory_period(self) -> Any:
@@ -182,6 +212,10 @@ class Neuron(Model):
     def _check_neuron(self) -> Self:
         if "o" not in self.variables:
             raise InputError("equations: a neuron needs an output 'o', as in 'o = 1/(1 + exp(-u)) : 1'.")
+        if {name for _, names in self._readings() for name in names} & {"i", "I"} == {"i"}:
+            raise InputError(
+                "equations: 'i' is the neuron's index. It must read its input too, which is a capital 'I'."
+            )
         if (self.reset or self.refractory) and not self.threshold:
             raise InputError("threshold: a neuron with a reset or a refractory period needs a threshold.")
         return self
@@ -202,6 +236,7 @@ class Rule(Model):
     supplied = "x"
     statement_keys = ("on_pre", "on_post")
     built_in = _BUILT_IN | {"j", "lastupdate", "N_incoming", "N_outgoing"}
+    reads_hint = "A rule's input is 'x', and the neuron's output is 'o_post'."
 
     readout: str
     on_pre: str = ""
@@ -214,8 +249,19 @@ class Rule(Model):
         """Whether the rule needs spikes."""
         return bool(self.on_pre or self.on_post)
 
+    @field_validator("equations", "on_pre", "on_post")
+    @classmethod
+    def _as_in_the_paper(cls, code: str, info: ValidationInfo) -> str:
+        """`do/dt` is the change of the neuron's output, unless the rule has an `o` of its own."""
+        equations = info.data.get("equations", code)
+        if re.search(r"^[ \t]*(do[ \t]*/[ \t]*dt[ \t]*=|o[ \t]*[=:])", equations, re.MULTILINE):
+            return code
+        return re.sub(r"\bdo\b(?=[ )]*/ *dt\b)", "do_post", code)
+
     @model_validator(mode="after")
-    def _check_readout(self) -> Self:
+    def _check_rule(self) -> Self:
+        with at("equations"):
+            slips.check_event_driven(self.lines, self.parameters, spiking=self.spiking)
         if self.readout not in self.variables:
             raise InputError(
                 f"readout: the equations define no '{self.readout}'. Name one of {', '.join(self.variables)}."
@@ -223,7 +269,7 @@ class Rule(Model):
         return self
 
     def _can_read(self, name: str, known: set[str]) -> bool:
-        return super()._can_read(name, known) or name.endswith(("_pre", "_post"))
+        return super()._can_read(name, known) or (name.endswith(("_pre", "_post")) and name != "x_pre")
 
 
 def parse_model(content: Mapping[str, Any], origin: str, label: str, kind: Kind | None = None) -> Neuron | Rule:
@@ -237,8 +283,47 @@ def parse_model(content: Mapping[str, Any], origin: str, label: str, kind: Kind 
     if (kind or looks_like) == "neuron":
         return Neuron.parse({"label": label, **content, "origin": origin}, origin)
     if not content.keys() - Rule.model_fields.keys() and "readout" not in content:
-        raise InputError(f'{origin}, readout: a rule must name the variable that is its result, as in readout = "c".')
+        with at(origin):
+            content = {**content, "readout": _only_variable(content.get("equations"))}
     return Rule.parse({"label": label, **content, "origin": origin}, origin)
+
+
+def _only_variable(equations: Any) -> str:
+    with at("equations"):
+        names = [line.name for line in parse_equations(equations)] if isinstance(equations, str) else []
+    if len(names) != 1:
+        raise InputError('readout: a rule must name the variable that is its result, as in readout = "c".')
+    return names[0]
+
+
+def make_rule(equations: str, *, label: str = "custom", **keys: Any) -> Rule:
+    """A rule from equation strings, to use wherever the name or the file of a rule would do.
+
+    Args:
+        equations: Brian2 equations. They read the input `x` and the neuron's output `o_post`.
+        label: The rule's name in results.
+        **keys: Any other key of a model file: `readout` (needed where there are several variables), `parameters`,
+            `initial`, `on_pre`, `on_post`, `bounds` and so on. Values may be Brian2 quantities.
+
+    Raises:
+        InputError: An equation or a key is at fault.
+    """
+    return cast(Rule, parse_model({"equations": equations, **keys}, f"rule '{label}'", label, "rule"))
+
+
+def make_neuron(equations: str, *, label: str = "custom-neuron", **keys: Any) -> Neuron:
+    """A neuron from equation strings, to use wherever the name or the file of a neuron would do.
+
+    Args:
+        equations: Brian2 equations. They read the input `I` and define the output `o`, both dimensionless.
+        label: The neuron's name in results.
+        **keys: Any other key of a model file: `parameters`, `initial`, `threshold`, `reset`, `refractory`, `method`
+            and so on. Values may be Brian2 quantities.
+
+    Raises:
+        InputError: An equation or a key is at fault.
+    """
+    return cast(Neuron, parse_model({"equations": equations, **keys}, f"neuron '{label}'", label, "neuron"))
 
 
 def load_model(name_or_path: str | Path, kind: Kind | None = None, folder: Path = Path()) -> Any:
@@ -246,7 +331,7 @@ def load_model(name_or_path: str | Path, kind: Kind | None = None, folder: Path 
 
     Args:
         name_or_path: The name of a model that ships, such as `"causality"`, or the path of a TOML file.
-            Either may end in `:VARIANT`.
+            Either may end in `:VARIANT`. With a `kind`, it may also be the equations themselves.
         kind: `"rule"` or `"neuron"`, to accept that kind alone.
         folder: Where a relative path starts.
 
@@ -254,6 +339,8 @@ def load_model(name_or_path: str | Path, kind: Kind | None = None, folder: Path 
         A `Neuron` or a `Rule`.
     """
     kinds: list[Kind] = [kind] if kind else ["rule", "neuron"]
+    if kind and isinstance(name_or_path, str) and re.search(r"/ ?dt ?=|=[^=/]* : |=.*: ?1$", name_or_path):
+        return (make_rule if kind == "rule" else make_neuron)(name_or_path.replace(";", "\n"))
     if match := re.fullmatch(r"(..+):([\w-]+)", str(name_or_path)):
         return load_model(match[1], kind, folder).variant(match[2])
     path = find(name_or_path, *kinds, folder=folder)

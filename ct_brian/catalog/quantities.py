@@ -17,6 +17,7 @@ from ct_brian.catalog.expressions import parse_expression
 from ct_brian.errors import InputError, did_you_mean
 
 _UNITS = {
+    "mS": DEFAULT_UNITS["msiemens"],  # first, so that a hint prefers ms
     **DEFAULT_UNITS,
     "s": second,
     "sec": second,
@@ -24,6 +25,17 @@ _UNITS = {
     "V": DEFAULT_UNITS["volt"],
     "A": DEFAULT_UNITS["amp"],
 }
+_AS_PRINTED = str.maketrans(
+    {
+        "\N{MICRO SIGN}": "u",
+        "\N{GREEK SMALL LETTER MU}": "u",
+        "\N{OHM SIGN}": "ohm",
+        "\N{GREEK CAPITAL LETTER OMEGA}": "ohm",
+        "\N{MINUS SIGN}": "-",
+        "\N{SUPERSCRIPT TWO}": "**2",
+        "^": "**",
+    }
+)
 _OPERATORS: dict[type, Any] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -42,7 +54,7 @@ def to_quantity(value: Any) -> Any:
     if isinstance(value, str):
         try:
             with np.errstate(all="ignore"):
-                result = _evaluate(parse_expression(_NUMBER_THEN_UNIT.sub(r"\1*", value)))
+                result = _evaluate(parse_expression(_NUMBER_THEN_UNIT.sub(r"\1*", value.translate(_AS_PRINTED))))
         except (InputError, ArithmeticError, DimensionMismatchError) as error:
             unknown = [word for word in re.findall(r"[A-Za-z]{2,}", value) if word not in _UNITS]
             hint = did_you_mean(unknown[0], _UNITS) if unknown else ""

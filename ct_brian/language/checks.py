@@ -38,6 +38,8 @@ def read_equations(owner: str, model: str | Equations | None) -> Equations:
         for name, (pattern, reason, other) in _RESERVED.items():
             if re.search(pattern, line.partition("#")[0]):
                 raise InputError(f"{owner}, line {number}: '{name}' {reason}. Use another name, such as '{other}'.")
+        if re.search(r"\|[^|]+\|", line.partition("#")[0]):
+            raise InputError(f"{owner}, line {number}: write an absolute value as abs(...), not between bars.")
     try:
         return Equations(model or "")
     except (EquationError, SyntaxError, ValueError) as error:
@@ -83,6 +85,13 @@ def _require_names(group: Group, place: str, names: Iterable[str], run_namespace
             raise InputError(f"{place}: '{name}' is not linked yet. Set it to a linked_var(...) before the run.")
         if name.startswith("d") and name[1:] in group.variables:
             raise InputError(f"{place}: '{name}' is not defined. For the derivative of '{name[1:]}', write {name}/dt.")
+        if (side := name.rpartition("_")[2]) in ("pre", "post") and isinstance(group, b2.Synapses):
+            neurons = group.source if side == "pre" else group.target
+            if own := sorted(getattr(getattr(neurons, "source", neurons), "user_equations", ())):
+                raise InputError(
+                    f"{place}: '{name}' needs a variable '{name.rpartition('_')[0]}' in the group '{neurons.name}', "
+                    f"which has {', '.join(own)}."
+                )
         known = [known for known in [*group.variables, *group.namespace] if not known.startswith("_")]
         raise InputError(
             f"{place}: '{name}' is neither a variable nor a constant with one value.{did_you_mean(name, known)}"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, get_args, get_origin
 
 import numpy as np
 import pandas as pd
-from pydantic import AfterValidator, ValidationInfo, field_validator
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo, field_validator
 
 from ct_brian.catalog.models import Neuron, Rule
 from ct_brian.catalog.schema import Schema
@@ -32,7 +32,13 @@ def _existing(path: Path) -> Path:
     return path
 
 
-InputFile = Annotated[Path, AfterValidator(_existing)]
+def _named(value: Any) -> Any:
+    if not isinstance(value, str | Path):
+        raise InputError(f"give the path of a file, not a {type(value).__name__}. Save an array as CSV first.")
+    return value
+
+
+InputFile = Annotated[Path, BeforeValidator(_named), AfterValidator(_existing)]
 """A setting that names a user's file. Read it in `Protocol.prepare`: workers may not see the file."""
 
 

@@ -1,5 +1,6 @@
 """The look of every figure: one colour for each rule throughout, safe for colour-blind readers."""
 
+import io
 from collections.abc import Iterable
 from itertools import cycle, product
 from typing import Any
@@ -54,9 +55,18 @@ RC: dict[Any, Any] = {
 """Matplotlib's settings while a protocol draws."""
 
 
+class _Shown(Figure):
+    """A figure that a notebook shows as a picture, also before pyplot has been imported."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
 def new_figure(rows: int = 1, columns: int = 1, *, panel: tuple[float, float] = (4.2, 3.0), **options: Any) -> Any:
     """A figure outside pyplot's state and its two-dimensional array of axes. `panel` is one plot's size in inches."""
-    figure = Figure(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
+    figure = _Shown(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 

@@ -108,7 +108,9 @@ def _configure(experiment: Experiment, changes: Changes) -> Configuration:
 def _chosen(kind: Kind, choice: Any, own: Sequence[Model], experiment: Experiment, protocol: type[Protocol]) -> Any:
     """The experiment's own models, or those that replace them. A label of the experiment's stands for its model."""
     by_label: dict[Any, Model] = {model.label: model for model in own}
-    choices = own if choice is None else [choice] if isinstance(choice, str | Path | Model) else choice
+    choices: Any = own if choice is None else [choice] if isinstance(choice, Choice | Mapping) else choice
+    for wrong in (item for item in choices if not isinstance(item, Choice)):
+        raise InputError(f"{kind}s: give names, files, equations or what ct.make_{kind} returns, not {wrong!r:.60}.")
     models = [item if isinstance(item, Model) else by_label.get(item) or load_model(item, kind) for item in choices]
     for model in models:
         if model.kind != kind:

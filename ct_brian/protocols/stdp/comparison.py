@@ -81,6 +81,7 @@ class Comparison:
         self._rule, self._neuron, self._data, self._settings = rule, neuron, data, settings
         self._signals = [name for name, read in _SIGNALS.items() if read & names_read(rule)]
         self._ranges = Ranges([*rule.bounds.values(), *[settings.tau_bounds] * len(self._signals)])
+        self._start = self._starting_weight()
 
     def as_written(self) -> np.ndarray:
         """Each condition's change at the file's parameters."""
@@ -113,6 +114,13 @@ class Comparison:
             bool(distance <= _AGREEMENT),
         )
 
+    def _starting_weight(self) -> float:
+        """What a change is relative to, as the measurements are: the readout's starting value, or 1 if that is zero."""
+        if not self._rule.initial:
+            return 1.0
+        synapses = Bench(self._rule, self._neuron, self._data.patterns[:1], self._settings).synapses
+        return float(synapses.state(self._rule.readout, use_units=False)[0]) or 1.0
+
     def _search(self, folds: list[Fold]) -> list[Fit]:
         rule, settings = self._rule, self._settings
         if not len(self._ranges):
@@ -134,12 +142,13 @@ class Comparison:
         def predict(points: np.ndarray) -> np.ndarray:
             asked = len(points) * len(rows)
             which, conditions = np.divmod(np.arange(max(asked, _FEWEST_COPIES)) % asked, len(rows))
-            return sketch.changes(self._copies(points[which], conditions))[:asked].reshape(len(points), len(rows))
+            changes = sketch.changes(self._copies(points[which], conditions))[:asked]
+            return changes.reshape(len(points), len(rows)) / self._start
 
         return predict
 
     def _on_bench(self, copies: Copies | None) -> np.ndarray:
-        return Bench(self._rule, self._neuron, self._data.patterns, self._settings, copies).run()
+        return Bench(self._rule, self._neuron, self._data.patterns, self._settings, copies).run() / self._start
 
     def _copies(self, points: np.ndarray, conditions: np.ndarray) -> Copies:
         values, own = self._ranges.values(points), len(self._rule.bounds)

@@ -101,11 +101,12 @@ class Data(Protocol):
         left_out = results.rows("error_loo")
         for (neuron, dataset), rows in left_out.groupby(["neuron", "dataset"], sort=False):
             errors = dict(zip(rows["rule"], rows["value"], strict=True))
-            spiking = [label for label in errors if self.rules[label].spiking]
+            # An STDP rule that was not fitted would be too easy to beat.
+            spiking = [label for label in errors if self.rules[label].spiking and self.rules[label].bounds]
             if not spiking:
                 continue
             best = min(spiking, key=errors.__getitem__)
-            for label in (label for label in errors if label not in spiking):
+            for label in (label for label in errors if not self.rules[label].spiking):
                 yield Claim(
                     f"{label} predicts unseen points of {dataset} as well as the best STDP rule ({neuron} neuron)",
                     f"leave-one-out error {errors[label]:.3g}, against {errors[best]:.3g} for {best}",

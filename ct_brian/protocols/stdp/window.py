@@ -74,6 +74,15 @@ class Window(Protocol):
         signals = Pairing(deltas_ms / 1e3, float(settings.tau_pre), float(settings.tau_post), settings.jump)
         return closed_form(self.rules[task["rule"]], signals)
 
+    def notes(self, results: Results) -> Iterator[str]:
+        for label, neuron in self.neurons.items():
+            if not {"tau_o", "jump"} <= neuron.parameters.keys():
+                yield (
+                    f"The output of the {label} neuron is not a filtered spike train, so 'tau_post' and 'jump' do not "
+                    "shape it. A rule that reads it sees the neuron's answer to the setting 'pulse', and any drift "
+                    "from its [initial] values to rest."
+                )
+
     def figures(self, results: Results) -> Iterator[Plot]:
         if results.tasks:
             yield window_figures.windows(results, self.rules, self.exact)
