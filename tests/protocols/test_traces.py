@@ -5,7 +5,7 @@ from scipy.special import expit
 
 import ct_brian as ct
 from ct_brian.errors import InputError
-from ct_brian.protocols.traces.signals import read_signal
+from ct_brian.protocols.traces.signals import demonstration, read_signal
 
 
 def values(result, metric, rule):
@@ -57,6 +57,35 @@ def test_a_users_signal_matches_an_independent_integration(tmp_path):
 
     expected = solve_ivp(slopes, (0, 200), [0, 0], t_eval=times, rtol=1e-8, atol=1e-10, max_step=1).y[1]
     np.testing.assert_allclose(values(result, "trace", "causality"), expected, atol=3e-3)
+
+
+def test_the_step_is_refined_for_a_fast_neuron():
+    fast = ct.make_neuron("du/dt = (I - u - u**3)/ms : 1\no = tanh(u) : 1")
+    settings = {"rules": "causality", "neurons": fast, "stretches": [], "uneven": False}
+    with pytest.raises(ct.DivergedError):
+        ct.run_experiment("traces", dt="0.5 ms", **settings)
+    result, signal = ct.run_experiment("traces", **settings), demonstration(1)
+
+    def slopes(t, state):
+        (u, c), (x, drive) = state, signal.at(t)
+        slope = 1e3 * (drive - u - u**3)
+        return slope, abs(slope) / np.cosh(u) ** 2 * (x - c)
+
+    expected = solve_ivp(slopes, (0, 1), [-1.3788, 0], "LSODA", rtol=1e-8, atol=1e-10, max_step=1e-3).y[1, -1]
+    assert values(result, "final", "causality") == pytest.approx(expected, abs=0.01)
+    assert "a coarser step changed the result" in result.notes[0]
+
+
+def test_a_membrane_potential_saturates_the_neuron_until_it_is_shifted(tmp_path):
+    (tmp_path / "vm.csv").write_text("t (ms),Vm\n0,-70\n100,-70\n110,-60\n400,-60\n")
+    settings = {"input": tmp_path / "vm.csv", "rules": "causality", "stretches": [2], "uneven": False}
+    saturated = ct.run_experiment("traces", **settings)
+    assert "from -70 to -60: scale and shift" in saturated.notes[-1]
+    assert not saturated.claims
+    shifted = ct.run_experiment("traces", weight=0.2, bias=13, **settings)
+    assert values(shifted, "output_variation", "causality") == pytest.approx(expit(1) - expit(-1), abs=1e-3)
+    with pytest.raises(InputError, match="input: give the path of a file"):
+        ct.run_experiment("traces", input=np.zeros(9))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Plays one signal, as it is and warped in time, into a neuron and a trace."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -14,7 +16,7 @@ from ct_brian.catalog.quantities import Delay, Duration
 from ct_brian.errors import InputError
 from ct_brian.language import NeuronGroup, StateMonitor
 from ct_brian.protocols.base import BaseSettings, Claim, InputFile, Outcome, Plot, Protocol, Results, Task
-from ct_brian.protocols.traces import claims, figures
+from ct_brian.protocols.traces import claims, figures, steps
 from ct_brian.protocols.traces.signals import MARKS, Warp, demonstration, read_signal
 
 MAX_SAMPLES = 50_000_000
@@ -36,6 +38,8 @@ class Traces(Protocol):
         """What 1 means in the table's time column; without such a column, the time between rows."""
         weight: float = 1
         """Multiplies what drives the neuron: the table's column `drive`, or else the input."""
+        bias: float = 0
+        """Is added to the drive, after `weight`."""
         stretches: list[PositiveFloat] = Field(default=[0.5, 2, 4], max_length=8)
         """How many times as long each even replay lasts."""
         uneven: bool = True
@@ -43,7 +47,7 @@ class Traces(Protocol):
         settle: Delay = "200 ms"
         """How long the neuron gets the first drive, with no input to the trace, before the signal starts."""
         dt: Duration | None = None
-        """The time step. By default 0.5 ms, or the signal's own step if that is finer."""
+        """The time step. By default 0.5 ms or the signal's own, made finer until that changes nothing."""
         samples: int = Field(default=101, ge=2, le=1_000_000)
         """At how many moments the results hold the output and the trace."""
 
@@ -54,12 +58,14 @@ class Traces(Protocol):
         else:
             unit = None if settings.time_unit is None else float(settings.time_unit)
             self.signal = read_signal(settings.input, settings.column, unit, settings.weight)
+        self.signal = replace(self.signal, drive=self.signal.drive + settings.bias)
         self.warps = [Warp("none", 1), *(Warp(f"x{s:g}", s) for s in dict.fromkeys(settings.stretches) if s != 1)]
         self.warps += [Warp("uneven", 2, speeds_up=True)] * settings.uneven
         own_step = float(f"{np.median(np.diff(self.signal.times)):.6g}")
         self.dt = min(5e-4, own_step) if settings.dt is None else float(settings.dt)
         longest = self.signal.duration * max(warp.stretch for warp in self.warps) + float(settings.settle)
-        if longest / self.dt * len(self.warps) > MAX_SAMPLES:
+        self.finest_dt = longest * len(self.warps) / MAX_SAMPLES
+        if self.dt < self.finest_dt:
             raise InputError(
                 f"The signal lasts {self.signal.duration:g} s, so its replays take more than {MAX_SAMPLES:,} steps of "
                 f"{self.dt * 1e3:g} ms in all. If its times are in ms, set time_unit=1ms; or else set a larger dt."
@@ -72,7 +78,8 @@ class Traces(Protocol):
             yield {"neuron": neuron, "rule": rule, "seed": seed}
 
     def run(self, task: Task) -> Outcome:
-        phases, output, trace = self._play(task)
+        replays, notes = self._play_finely(task)
+        phases, output, trace = replays.phases, replays.output, replays.trace
         courses = _against_phase(phases, trace, max(len(phases[0]), _DRAWN_POINTS))
         rows: list[dict[str, Any]] = []
         for warp, phase, course, played in zip(self.warps, phases, courses, output, strict=True):
@@ -86,15 +93,25 @@ class Traces(Protocol):
             samples = zip(times, _against_phase(phases, recorded, len(times))[0], strict=True)
             rows += [{"warp": "none", "time_ms": time, "metric": metric, "value": value} for time, value in samples]
             arrays[metric] = _against_phase(phases, recorded, _DRAWN_POINTS)
-        return Outcome(rows, arrays, self.signal.notes)
+        return Outcome(rows, arrays, [*self.signal.notes, *notes])
 
-    def _play(self, task: Task) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-        """For each warp: the fraction of the signal played at each of its steps, the output, and the trace."""
-        rule, dt = self.rules[task["rule"]], self.dt * second
-        lengths = [round(warp.stretch * self.signal.duration / self.dt) for warp in self.warps]
-        start = round(float(self.settings.settle) / self.dt)
-        steps = np.arange(-start, max(lengths) + 1)
-        played = [warp.played(steps / length) for warp, length in zip(self.warps, lengths, strict=True)]
+    def _play_finely(self, task: Task) -> tuple[steps.Played, list[str]]:
+        """The replays, and a note if the usual time step would not do."""
+        models = self.rules[task["rule"]], self.neurons[task["neuron"]]
+        if self.settings.dt is not None or any(map(steps.is_random, models)):
+            return self._play(task, self.dt, None), []
+        played, dt, confirmed = steps.refined(partial(self._play, task), self.dt, self.finest_dt)
+        note = f"{task['rule']} on the {task['neuron']} neuron ran with dt = {dt * 1e3:g} ms"
+        if not confirmed:
+            return played, [f"{note}, and a finer step still changes it. Treat its numbers as rough."]
+        return played, [f"{note}, as a coarser step changed the result."] * (dt < self.dt)
+
+    def _play(self, task: Task, step: float, most_steps: int | None) -> steps.Played:
+        rule, dt = self.rules[task["rule"]], step * second
+        lengths = [round(warp.stretch * self.signal.duration / step) for warp in self.warps]
+        start = round(float(self.settings.settle) / step)
+        ticks = np.arange(-start, min(max(lengths), most_steps or MAX_SAMPLES) + 1)
+        played = [warp.played(ticks / length) for warp, length in zip(self.warps, lengths, strict=True)]
         inputs, drives = self.signal.at(np.stack(played, axis=1))
         inputs[:start] = 0
 
@@ -105,9 +122,9 @@ class Traces(Protocol):
         synapses = build_synapses(rule, source, neurons, connect={"i": np.arange(count), "j": np.arange(count)}, dt=dt)
         outputs = StateMonitor(neurons, "o", record=True, dt=dt)
         traces = StateMonitor(synapses, rule.readout, record=range(count), dt=dt)
-        simulate(Network(source, neurons, synapses, outputs, traces), len(steps) * dt)
+        simulate(Network(source, neurons, synapses, outputs, traces), len(ticks) * dt)
         phases = [phase[start : start + length + 1] for phase, length in zip(played, lengths, strict=True)]
-        return phases, np.array(outputs.o[:, start:]), np.array(getattr(traces, rule.readout)[:, start:])
+        return steps.Played(phases, np.array(outputs.o[:, start:]), np.array(getattr(traces, rule.readout)[:, start:]))
 
     def _courses(self, results: Results, neuron: str) -> dict[str, Any]:
         """The arrays of each rule's first finished seed."""
@@ -132,7 +149,7 @@ class Traces(Protocol):
         for neuron in self.neurons:
             if self.settings.input is None:
                 yield from claims.figure_3(neuron, self._courses(results, neuron))
-            if len(self.warps) > 1:
+            if len(self.warps) > 1 and not _hardly_moved(results, neuron):
                 yield from claims.warps(neuron, results)
 
     def tables(self, results: Results) -> dict[str, pd.DataFrame]:
@@ -146,12 +163,17 @@ class Traces(Protocol):
                 "a warped drive with an output that is warped only roughly, and that moves a causality trace too."
             )
         for neuron in self.neurons:
-            variation = results.values("output_variation", neuron=neuron, warp="none")
-            if variation.size and variation.max() < 0.01:
+            if _hardly_moved(results, neuron):
                 yield (
-                    f"The output of the {neuron} neuron hardly moved (by {variation.max():.2g} in all), so a causality "
-                    "trace takes in next to nothing. Scale the drive with the setting 'weight'."
+                    f"The output of the {neuron} neuron hardly moved, so a causality trace takes in next to nothing. "
+                    f"Its drive runs from {self.signal.drive.min():.3g} to {self.signal.drive.max():.3g}: scale and "
+                    "shift that with the settings 'weight' and 'bias'."
                 )
+
+
+def _hardly_moved(results: Results, neuron: str) -> bool:
+    variation = results.values("output_variation", neuron=neuron, warp="none")
+    return bool(variation.size and variation.max() < 0.01)
 
 
 def _against_phase(phases: list[np.ndarray], recorded: np.ndarray, points: int) -> np.ndarray:
