@@ -42,7 +42,7 @@ class Choice:
                 if found:
                     break
             else:
-                known = list(dict.fromkeys([*groups, *names]))
+                known = [name for name in dict.fromkeys([*groups, *names]) if name]
                 raise InputError(f"There is no channel '{wanted}'.{did_you_mean(wanted, known)} Found {listed(known)}.")
             picked += found
         check_channel_count(len(picked))
