@@ -1,8 +1,6 @@
 """The device that `set_device("ct_brian")` selects. Importing this module registers it."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -39,7 +37,6 @@ class EngineDevice(RuntimeDevice):
         self.compiled: list[str] = []
         self.fallbacks: dict[str, str] = {}
         self._leaving = False
-        self._drawing: b2.Network | None = None
 
     def activate(self, build_on_run: bool = True, **options: Any) -> None:
         """The options of other devices, such as `directory`, are let through, so that a script can switch."""
@@ -124,29 +121,11 @@ class EngineDevice(RuntimeDevice):
                 raise FallbackError(f"'{name}' cannot be compiled: {reason}. Without strict=True, Brian2 runs it.")
             logger.info(f"'{name}' is run by Brian2, not compiled: {reason}.", "fallback", once=True)
 
-    @contextmanager
-    def drawing(self, network: b2.Network, draws: bool) -> Iterator[None]:
-        """Around a run. One without random numbers leaves NumPy's generator alone."""
-        if not draws:
-            yield
-            return
-        self.noise.begin(network.t_)
-        outer, self._drawing = self._drawing, network
-        try:
-            yield
-        finally:
-            self._drawing = outer
-            self.noise.end(network.t_)
-
     def seed(self, seed: int | None = None) -> None:
         super().seed(seed)
         self.noise.set_state(None)
-        if self._drawing is not None:
-            self.noise.draw_key()
 
     def get_random_state(self) -> dict[str, Any]:
-        if self._drawing is not None:
-            self.noise.end(self._drawing.t_)
         return super().get_random_state() | {"ct_brian": self.noise.state()}
 
     def set_random_state(self, state: dict[str, Any]) -> None:

@@ -24,6 +24,10 @@ def runs_python(obj: b2.BrianObject) -> bool:
     return getattr(obj.run, "__func__", None) is not b2.BrianObject.run
 
 
+def has_run(obj: b2.BrianObject) -> bool:
+    return obj._network is not None
+
+
 def is_stock_clock(clock: Any) -> bool:
     return type(clock) in (b2.Clock, getattr(clock_module, "EventClock", None))
 

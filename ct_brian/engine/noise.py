@@ -1,5 +1,7 @@
 """The key from which compiled code derives its random numbers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,29 +14,42 @@ def _numpy_state() -> bytes:
     return repr(state["state"].get("pos")).encode() + np.asarray(state["state"].get("key", repr(state))).tobytes()
 
 
-class Noise:
-    """Random numbers are a function of the key and the time, so one key serves only while time runs forward.
+State = tuple[int, float, bytes]
 
-    A run that goes on where the last one ended keeps the key: splitting a run changes nothing. Any other run draws a
-    new key from NumPy's global generator, as does a run after that generator was seeded or used.
+
+class Noise:
+    """Random numbers are a function of the key, and of the time that has been simulated with it.
+
+    A run keeps the key of the one before, so that splitting a run changes nothing. A new key is drawn from NumPy's
+    global generator if that was seeded or used in between.
     """
 
     def __init__(self) -> None:
         self.key = Buffer.zeros("key", 1, np.int64)
-        self._ended: tuple[float, bytes] | None = None
+        self.origin = Buffer.zeros("origin", 1)  # the running network's time at which the key's age was zero
+        self._age, self._numpy = 0.0, b""
+        self._network: Any = None  # the one that is running
 
-    def begin(self, time: float) -> None:
-        if self._ended != (time, _numpy_state()):
-            self.draw_key()
+    @contextmanager
+    def running(self, network: Any) -> Iterator[None]:
+        """Around a run that draws numbers, which may be inside a callback of another."""
+        outer, state = self._network, self.state()
+        self._network = network
+        self.set_state(state)
+        try:
+            yield
+        finally:
+            state, self._network = self.state(), outer
+            self.set_state(state)
 
-    def draw_key(self) -> None:
-        self.key.array[0] = np.random.randint(2**63, dtype=np.int64)
+    def state(self) -> State:
+        if self._network is not None:
+            self._age, self._numpy = self._network.t_ - self.origin.array[0], _numpy_state()
+        return int(self.key.array[0]), self._age, self._numpy
 
-    def end(self, time: float) -> None:
-        self._ended = (time, _numpy_state())
-
-    def state(self) -> tuple[int, tuple[float, bytes] | None]:
-        return int(self.key.array[0]), self._ended
-
-    def set_state(self, state: tuple[int, tuple[float, bytes] | None] | None) -> None:
-        self.key.array[0], self._ended = state or (0, None)
+    def set_state(self, state: State | None) -> None:
+        self.key.array[0], self._age, self._numpy = state or (0, 0.0, b"")
+        if self._network is not None:
+            if self._numpy != _numpy_state():
+                self.key.array[0], self._age = np.random.randint(2**63, dtype=np.int64), 0.0
+            self.origin.array[0] = self._network.t_ - self._age

@@ -10,6 +10,7 @@ from ct_brian.engine.backend import foreign
 from ct_brian.engine.front.objects import translate
 from ct_brian.engine.front.program import Program
 from ct_brian.engine.ir import LANE, Buffer
+from ct_brian.engine.noise import Noise
 from ct_brian.engine.ops import Callback, Loop, Op, Schedule, UnsupportedError
 from ct_brian.engine.passes.fuse import fuse
 from ct_brian.engine.passes.hoist import hoist_constant_terms, hoist_neuron_terms
@@ -29,8 +30,8 @@ class Plan:
     sizes: dict[Any, int]  # of the variables that can grow, such as those of synapses
 
 
-def make_plan(objects: list[b2.BrianObject], key: Buffer, keep_apart: bool) -> Plan:
-    program = Program(key, has_callbacks=any(internals.runs_python(obj) for obj in objects))
+def make_plan(objects: list[b2.BrianObject], noise: Noise, keep_apart: bool) -> Plan:
+    program = Program(noise, has_callbacks=any(internals.runs_python(obj) for obj in objects))
     ops: list[Op] = []
     compiled, fallbacks = [], {}
     for obj in objects:

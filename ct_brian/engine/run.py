@@ -1,8 +1,10 @@
 """`Network.run` on the engine: preparation, progress, stopping and the record of the run, as Brian2 has them."""
 
+import gc
 import sys
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import brian2 as b2
@@ -36,6 +38,8 @@ def run(
     if duration < 0:
         raise ValueError(f"A run needs a duration that is not negative, but got {duration}.")
     objects = network.sorted_objects
+    if b2.prefs.get("logging.warn_for_unused_objects") and not all(map(internals.has_run, objects)):
+        gc.collect()  # lets Brian2 warn of objects that were made and dropped; too slow for every repeated run
     clocks = list(dict.fromkeys(obj.clock for obj in objects))
     internals.set_clocks(network, clocks)
     start, end = network.t, network.t + duration
@@ -65,7 +69,7 @@ def run(
     if reporter:
         reporter(0 * b2.second, 0.0, start, duration)
     finished = False
-    with device.drawing(network, simulation.plan.draws):
+    with device.noise.running(network) if simulation.plan.draws else nullcontext():
         try:
             internals.set_running(True)
             simulation.take()

@@ -24,7 +24,7 @@ class Simulation:
         self._build()
 
     def _build(self) -> None:
-        self.plan = make_plan(self._objects, self._device.noise.key, keep_apart=self._timed)
+        self.plan = make_plan(self._objects, self._device.noise, keep_apart=self._timed)
         self._device.note_plan(self.plan.compiled, self.plan.fallbacks)
         for obj in self._objects:
             if obj.name in self.plan.fallbacks:

@@ -23,7 +23,7 @@ MULTI_COMPARTMENT = "test_spatialneuron.py"
 PART = ["monitor", "network", "poissongroup", "poissoninput", "refractory", "spikegenerator", "subgroup", "timedarray"]
 
 # Each reason concerns the test, and not the engine.
-EXCLUDED = {}
+EXCLUDED = {"test_devices.py::test_set_reset_device_implicit": "it asserts that the stock device is the active one"}
 
 
 class Engine:
@@ -73,7 +73,7 @@ def main(arguments):
     )
     preferences.device = "ct_brian"
     engine = Engine()
-    options = ["-c", SUITE / "pytest.ini", "--confcutdir", SUITE.parent, "-p", "no:cacheprovider", "-q"]
+    options = ["-c", SUITE / "pytest.ini", "--confcutdir", SUITE.parent, "-p", "no:cacheprovider", "-q", "-rs"]
     options += ["-m", "not standalone_only and not long and not gsl", *(arg for arg in arguments if arg != "--part")]
     status = pytest.main([str(word) for word in (*paths, *options)], plugins=[preferences, engine])
     return int(status) or int(engine.share < LEAST_SHARE)

@@ -31,9 +31,13 @@ class Site:
     def draw(self, distribution: str, kind: str, *args: Expr) -> Expr:
         """A random number that depends on the key, this call, the time and the lane, and on nothing else."""
         self.program.random_sites += 1
-        time = ir.load(self.program.buffer(self.code.clock.variables["t"]))
-        number = ir.parameter("site", self.program.random_sites)
-        stream = ir.opaque("stream", INT, ir.load(self.program.key), number, time)
+        clock, noise = self.code.clock, self.program.noise
+        grain = ir.parameter("grain", clock.dt_ / 1024 if isinstance(clock, b2.Clock) else 1e-9)  # hides rounding
+        age = ir.load(self.program.buffer(clock.variables["t"])) - ir.load(noise.origin)
+        ticks = ir.cast(age * (ir.literal(1) / grain) + 0.5, INT)
+        stream = ir.opaque(
+            "stream", INT, ir.load(noise.key), ir.parameter("site", self.program.random_sites), ticks * grain
+        )
         return ir.opaque(distribution, kind, stream, self.lane, *args)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ct_brian.engine.ir import Buffer
+from ct_brian.engine.noise import Noise
 from ct_brian.engine.ops import Attachment, UnsupportedError, Wiring
 
 _DTYPES = {np.dtype(name) for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 float32 float64".split()}  # noqa: SIM905
@@ -17,7 +18,7 @@ def _equal(first: np.ndarray, second: np.ndarray) -> bool:
 
 @dataclass
 class Program:
-    key: Buffer  # of the random streams
+    noise: Noise
     has_callbacks: bool
     random_sites: int = 0
     attachments: list[Attachment] = field(default_factory=list)
