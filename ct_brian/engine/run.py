@@ -38,8 +38,9 @@ def run(
     if duration < 0:
         raise ValueError(f"A run needs a duration that is not negative, but got {duration}.")
     objects = network.sorted_objects
-    if b2.prefs.get("logging.warn_for_unused_objects") and not all(map(internals.has_run, objects)):
-        gc.collect()  # lets Brian2 warn of objects that were made and dropped; too slow for every repeated run
+    if b2.prefs.get("logging.warn_for_unused_objects"):
+        # Lets Brian2 warn of objects that were made and dropped. Between repeated runs, only young ones are searched.
+        gc.collect(1 if all(map(internals.has_run, objects)) else 2)
     clocks = list(dict.fromkeys(obj.clock for obj in objects))
     internals.set_clocks(network, clocks)
     start, end = network.t, network.t + duration

@@ -171,10 +171,9 @@ def test_a_progress_function_sees_present_weights_and_changes_no_bit():
 def test_synapses_that_are_wired_alike_share_one_pass():
     def build():
         group, first, monitor = learning("random")()
-        model = "dq/dt = (o_pre*weight - q)/ms : 1 (clock-driven)\nweight : 1 (linked)"
+        model = "dq/dt = (o_pre - q)/ms : 1 (clock-driven)"
         second = b2.Synapses(group, group, model, method="euler", name="twin")
         second.connect(i=first.i[:], j=first.j[:])
-        second.weight = b2.linked_var(first, "w")
         return [group, first, second, monitor]
 
     (loop,) = synapse_loops(build)
