@@ -54,6 +54,8 @@ class Synapses(CopiesResults, LinksWithConstants, b2.Synapses):
     - `method` may be "second_order". The default is exact for an equation that is linear in its own variable.
     - `smoothing` is the time constant of a low-pass filter that a variable passes before it is differentiated. Without
       it the derivative of a noisy variable is refused; `0*ms` accepts it unfiltered.
+
+    Several of these objects may sum into one variable. A mistake in the equations raises `InputError`.
     """
 
     state_updater: StateUpdater | None
