@@ -280,6 +280,8 @@ def parse_model(content: Mapping[str, Any], origin: str, label: str, kind: Kind 
         raise InputError(f"{origin}: this is an experiment, not a {kind or 'model'}.")
     if kind == "neuron" and looks_like == "rule":
         raise InputError(f"{origin}: this is a rule, not a neuron.")
+    if kind == "rule" and looks_like == "neuron" and "threshold" in content:
+        raise InputError(f"{origin}: this is a neuron, not a rule.")
     if (kind or looks_like) == "neuron":
         return Neuron.parse({"label": label, **content, "origin": origin}, origin)
     if not content.keys() - Rule.model_fields.keys() and "readout" not in content:

@@ -55,7 +55,7 @@ RC: dict[Any, Any] = {
 """Matplotlib's settings while a protocol draws."""
 
 
-class _Shown(Figure):
+class ShownFigure(Figure):
     """A figure that a notebook shows as a picture, also before pyplot has been imported."""
 
     def _repr_png_(self) -> bytes:
@@ -66,7 +66,7 @@ class _Shown(Figure):
 
 def new_figure(rows: int = 1, columns: int = 1, *, panel: tuple[float, float] = (4.2, 3.0), **options: Any) -> Any:
     """A figure outside pyplot's state and its two-dimensional array of axes. `panel` is one plot's size in inches."""
-    figure = _Shown(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
+    figure = ShownFigure(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 

@@ -142,6 +142,9 @@ def _lines(rows: pd.DataFrame, x: _Axis, line: str | None, columns: list[str], s
             ax.set_xticks([], minor=True)
     if line:
         figure.legend(handles=list(legend.values()), loc="outside right upper")
+    low, high = panels[0][0].get_ylim()
+    if high - low < (least := 1e-3 * abs(high)):  # or rounding would look like an effect
+        panels[0][0].set_ylim(low - 10 * least, high + 10 * least)
     return figure
 
 

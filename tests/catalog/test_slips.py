@@ -116,3 +116,26 @@ def test_measurements_are_compared_with_the_relative_change(tmp_path):
     rule = ct.make_rule(**STDP, initial={"w": 0.25})
     result = ct.run_experiment("stdp-data", rules=rule, data=tmp_path / "pair.csv", fit=False)
     assert result.table["value"].item() == pytest.approx(0, abs=1e-9)
+
+
+def test_a_neuron_comes_to_rest_before_a_pairing():
+    equations = "do/dt = (I/40 - o)/(10*ms) : 1"
+    neurons = [ct.make_neuron(equations, label=f"from-{start}", initial={"o": start}) for start in (0, 1)]
+    result = ct.run_experiment("stdp-window", rules="causality", neurons=neurons, deltas="10 ms", jobs=1)
+    resting, drifting = result.table["value"]
+    assert drifting == pytest.approx(resting, rel=1e-9)
+    assert resting > 0.04
+    assert result.figures["window"]._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_spiking_neuron_is_not_taken_for_a_rule():
+    with pytest.raises(ct.InputError, match="this is a neuron, not a rule"):
+        ct.make_rule("dv/dt = (I - v)/ms : 1", threshold="v > 1")
+
+
+def test_an_stdp_rule_that_was_not_fitted_is_no_baseline(tmp_path):
+    (tmp_path / "pairs.csv").write_text("delta_ms,rate_hz,repeats,change,sem\n5,1,1,3,1\n10,1,1,2,1\n20,1,1,1,1\n")
+    rules = [ct.make_rule(**STDP), ct.make_rule("dc/dt = 1/second : 1", label="drift")]
+    result = ct.run_experiment("stdp-data", rules=rules, data=tmp_path / "pairs.csv", jobs=1)
+    assert len(result.table.query("metric == 'error_loo'")) == 2
+    assert not result.claims

@@ -33,3 +33,9 @@ def test_two_axes_give_heat_maps_of_the_mean_and_the_spread():
     maps = [ax.images[0].get_array() for ax in plot.figure.axes if ax.images]
     np.testing.assert_allclose(maps[0], np.outer([1, 2], [1, 2, 4, 8]) + 101)
     np.testing.assert_allclose(maps[3], np.sqrt(2))
+
+
+def test_a_metric_that_hardly_changes_is_drawn_flat():
+    rows = table([3]).assign(value=lambda rows: 2 + 1e-9 * rows["tau"])
+    (plot,) = sweep_plots(rows, {"tau": TAUS, "gain": [3]})
+    assert np.ptp(plot.figure.axes[0].get_ylim()) > 0.01

@@ -16,8 +16,8 @@ from ct_brian.catalog.quantities import Duration
 from ct_brian.errors import InputError
 from ct_brian.protocols.base import BaseSettings
 from ct_brian.protocols.stdp.patterns import Pattern
-from ct_brian.protocols.stdp.rewriting import readable_at_any_time
-from ct_brian.protocols.stdp.stimulation import PULSE, Schedule, X, presynaptic, stimulated, with_output
+from ct_brian.protocols.stdp.rewriting import names_read, readable_at_any_time
+from ct_brian.protocols.stdp.stimulation import PULSE, Schedule, X, filters_spikes, presynaptic, stimulated, with_output
 
 MAX_STEPS = 10**9
 _LATENCY = 1 * ms  # the longest that a spike may follow its pulse
@@ -75,8 +75,17 @@ def spike_steps(
     return pre, post, ends
 
 
-def measuring_synapses(rule: Rule, pre: Any, post: Any, ends: np.ndarray, varying: Mapping[str, Any]) -> Any:
-    """One-to-one synapses, whose `net_change` is how far the readout moved up to their step in `ends`."""
+def _resting_steps(rule: Rule, neuron: Neuron, settings: BenchSettings) -> int:
+    """The steps before a pattern in which the neuron drifts to rest. A filtered spike train starts there."""
+    read = {name for name in names_read(rule) - rule.parameters.keys() if name.endswith("_post")}
+    at_rest = read <= {"o_post", "do_post"} and filters_spikes(neuron)
+    return 0 if at_rest or not read else round(float(settings.settling_time / settings.dt))
+
+
+def measuring_synapses(
+    rule: Rule, pre: Any, post: Any, ends: np.ndarray, varying: Mapping[str, Any], start: int = 0
+) -> Any:
+    """One-to-one synapses, whose `net_change` is how far the readout moved from `start` to their step in `ends`."""
     synapses = build_synapses(
         rule,
         pre,
@@ -90,7 +99,8 @@ def measuring_synapses(rule: Rule, pre: Any, post: Any, ends: np.ndarray, varyin
     )
     synapses.reading_step = ends
     synapses.namespace["readout_unit"] = Quantity(1.0, dim=synapses.variables[rule.readout].dim)
-    sign = "(int(t_in_timesteps == reading_step) - int(t_in_timesteps == 0))"
+    synapses.namespace["starting_step"] = start
+    sign = "(int(t_in_timesteps == reading_step) - int(t_in_timesteps == starting_step))"
     synapses.run_regularly(f"net_change += {sign}*{rule.readout}/readout_unit", when="end", name="plastic_reading")
     return synapses
 
@@ -108,11 +118,14 @@ class Bench:
     ) -> None:
         copies = copies or Copies(np.arange(len(patterns)))
         pre_steps, post_steps, ends = spike_steps(patterns, settings)
+        self.rest = _resting_steps(rule, neuron, settings)
+        pre_steps, post_steps = ([steps + self.rest for steps in side] for side in (pre_steps, post_steps))
+        ends += self.rest
         clock, rows = Clock(settings.dt), copies.patterns
         neuron = with_output(neuron, settings.tau_post, settings.jump)
         pre = presynaptic(settings.tau_pre, Schedule(pre_steps), rows, clock, copies.of_pre)
         post = stimulated(neuron, Schedule(post_steps), rows, clock, copies.of_post, pulse=settings.pulse)
-        self.synapses = measuring_synapses(readable_at_any_time(rule), pre, post, ends[rows], copies.of_rule)
+        self.synapses = measuring_synapses(readable_at_any_time(rule), pre, post, ends[rows], copies.of_rule, self.rest)
         self._spikes = SpikeMonitor(post, name="fired") if neuron.spiking else None
         self.network = Network(pre, post, self.synapses, *([] if self._spikes is None else [self._spikes]))
         self._neuron, self._dt, self.steps = neuron, settings.dt, int(ends[rows].max()) + 1

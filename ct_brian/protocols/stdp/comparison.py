@@ -15,6 +15,7 @@ from ct_brian.protocols.stdp.fitting import Fit, Fold, Predict, descend_together
 from ct_brian.protocols.stdp.ranges import Ranges
 from ct_brian.protocols.stdp.rewriting import moves_between_spikes, names_read
 from ct_brian.protocols.stdp.sketch import Sketch
+from ct_brian.protocols.stdp.stimulation import filters_spikes
 
 _AGREEMENT = 0.5  # in SEMs, root mean square: how near the sketch must be to the bench for its minimum to count
 _FEWEST_COPIES = 300  # a batch is padded to this: for a small one the engine would compile the network anew
@@ -49,7 +50,7 @@ def require_fittable(rule: Rule, neuron: Neuron) -> None:
     inner = [name for name in neuron.variables if name != "o" and {f"{name}_post", f"d{name}_post"} & read]
     if inner:
         cause = f"it reads '{inner[0]}_post' of the neuron '{neuron.label}'"
-    elif read & _SIGNALS["tau_post"] and not {"tau_o", "jump"} <= neuron.parameters.keys():
+    elif read & _SIGNALS["tau_post"] and not filters_spikes(neuron):
         cause = f"the neuron '{neuron.label}' has no parameters 'tau_o' and 'jump' for its output"
     else:
         return

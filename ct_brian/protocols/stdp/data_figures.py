@@ -22,7 +22,7 @@ def predictions(results: Results, name: str, data: Dataset, rules: Iterable[str]
     tasks = [task for task in results.tasks if task["dataset"] == name]
     rows = np.arange(len(data.labels))
     figure, grid = new_figure(1, len(tasks), sharex=True, sharey=True)
-    figure.set_size_inches(max(1.5 + 2.1 * len(tasks), 6), 1.7 + 0.27 * len(rows))
+    figure.set_size_inches(max(1.5 + 2.1 * len(tasks), 7), 1.7 + 0.27 * len(rows))
     least, greatest = min((data.change - data.sem).min(), 0), max((data.change + data.sem).max(), 0)
     limits = (least - 0.4 * (greatest - least), greatest + 0.4 * (greatest - least))
     for axes, task in zip(grid[0], tasks, strict=True):

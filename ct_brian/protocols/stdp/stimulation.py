@@ -48,6 +48,11 @@ class Schedule:
     paces: Sequence[np.ndarray] | None = None
 
 
+def filters_spikes(neuron: Neuron) -> bool:
+    """Whether the neuron's output is its filtered spike train, with the parameters `tau_o` and `jump`."""
+    return {"tau_o", "jump"} <= neuron.parameters.keys()
+
+
 def with_output(neuron: Neuron, tau: Any, jump: float) -> Neuron:
     """The neuron with this decay and step of its output, where it has the parameters `tau_o` and `jump`."""
     wanted = {"tau_o": tau, "jump": jump}

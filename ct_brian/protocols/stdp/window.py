@@ -16,6 +16,7 @@ from ct_brian.protocols.stdp import window_figures
 from ct_brian.protocols.stdp.bench import Bench, BenchSettings
 from ct_brian.protocols.stdp.closed_forms import Pairing, closed_form, shipped_name
 from ct_brian.protocols.stdp.patterns import pairing
+from ct_brian.protocols.stdp.stimulation import filters_spikes
 
 MAX_INTERVALS = 10_001
 CLOSE = 0.002
@@ -52,16 +53,20 @@ class Window(Protocol):
         patterns = [pairing(delta * ms, repeats=settings.repeats, rate=settings.rate) for delta in deltas]
         bench = Bench(rule, self.neurons[task["neuron"]], patterns, settings)
         shown = [int(np.argmin(np.abs(deltas - delta))) for delta in window_figures.SHOWN_MS]
-        period = settings.dt * max(bench.steps // _SHOWN_STEPS, 1)
+        period = settings.dt * max((bench.steps - bench.rest) // _SHOWN_STEPS, 1)
         monitor = StateMonitor(bench.synapses, ["x", "o_post", rule.readout], record=shown, dt=period, name="shown")
         bench.network.add(monitor)
         change = bench.run()
-        courses = {"x": monitor.x, "o": monitor.o_post, "readout": getattr(monitor, rule.readout), "t": monitor.t / ms}
-        ending = np.array(courses["readout"])[:, -max(len(courses["t"]) // 10, 2) :]
+        times = (monitor.t - bench.rest * settings.dt) / ms
+        first = np.flatnonzero(times < 1e-9)[-1]
+        recorded = {"x": monitor.x, "o": monitor.o_post, "readout": getattr(monitor, rule.readout), "t": times}
+        courses = {name: np.array(values)[..., first:] for name, values in recorded.items()}
+        courses["readout"] -= courses["readout"][:, :1].copy()
+        ending = courses["readout"][:, -max(len(courses["t"]) // 10, 2) :]
         restless = bool(np.ptp(ending, axis=1).max() > 0.01 * np.abs(change).max())
         return Outcome(
             pd.DataFrame({"delta_ms": deltas, "metric": "change", "value": change}),
-            {"shown_ms": deltas[shown], **{name: np.array(values) for name, values in courses.items()}},
+            {"shown_ms": deltas[shown], **courses},
             [f"{task['rule']} is still changing when it is read, so its window depends on 'settle'."] * restless,
         )
 
@@ -69,18 +74,17 @@ class Window(Protocol):
         """The closed form at these intervals, where the task meets what it assumes."""
         settings, neuron = self.settings_for(task["rule"]), self.neurons[task["neuron"]]
         settled = settings.settling_time >= 8 * max(settings.tau_pre, settings.tau_post)
-        if settings.repeats > 1 or not settled or not {"tau_o", "jump"} <= neuron.parameters.keys():
+        if settings.repeats > 1 or not settled or not filters_spikes(neuron):
             return None
         signals = Pairing(deltas_ms / 1e3, float(settings.tau_pre), float(settings.tau_post), settings.jump)
         return closed_form(self.rules[task["rule"]], signals)
 
     def notes(self, results: Results) -> Iterator[str]:
         for label, neuron in self.neurons.items():
-            if not {"tau_o", "jump"} <= neuron.parameters.keys():
+            if not filters_spikes(neuron):
                 yield (
                     f"The output of the {label} neuron is not a filtered spike train, so 'tau_post' and 'jump' do not "
-                    "shape it. A rule that reads it sees the neuron's answer to the setting 'pulse', and any drift "
-                    "from its [initial] values to rest."
+                    "shape it. A rule that reads it sees the neuron's answer to the setting 'pulse'."
                 )
 
     def figures(self, results: Results) -> Iterator[Plot]:

@@ -5,12 +5,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from ct_brian.catalog.models import Rule
 from ct_brian.protocols.base import Arrays, Plot, Results, Task
-from ct_brian.protocols.style import BLACK, BLUE, GREY, new_figure, plain, styles
+from ct_brian.protocols.style import BLACK, BLUE, GREY, ShownFigure, new_figure, plain, styles
 
 SHOWN_MS = (-10, 10)
 """The intervals whose time courses are drawn."""
@@ -26,7 +25,7 @@ def windows(results: Results, rules: Mapping[str, Rule], exact: Exact) -> Plot:
     neurons = list(dict.fromkeys(task["neuron"] for task in results.tasks))
     across = min(len(labels), _PER_ROW)
     down = math.ceil(len(labels) / across)
-    figure: Any = Figure(figsize=(max(2.9 * across, 8), 2.5 + 2.35 * down), layout="constrained")
+    figure: Any = ShownFigure(figsize=(max(2.9 * across, 8), 2.5 + 2.35 * down), layout="constrained")
     above, below = figure.subfigures(2, 1, height_ratios=(2.1, 0.4 + 2.35 * down))
     look = styles(rules)
     _pairings(above.subplots(1, 2, sharey=True), results.arrays(**results.tasks[0])[0], look[labels[0]])
@@ -59,7 +58,7 @@ def windows(results: Results, rules: Mapping[str, Rule], exact: Exact) -> Plot:
 
 
 def time_courses(results: Results, rules: Mapping[str, Rule]) -> Plot:
-    """Every rule's readout during the two pairings."""
+    """The change of every rule's readout during the two pairings."""
     tasks = [task for task in results.tasks if task["neuron"] == results.tasks[0]["neuron"]]
     figure, grid = new_figure(len(tasks) + 1, 2, panel=(4.6, 1.25), sharex=True, sharey="row")
     look = styles(rules)
@@ -73,7 +72,7 @@ def time_courses(results: Results, rules: Mapping[str, Rule]) -> Plot:
     for top, bottom in zip(grid[0], grid[-1], strict=True):
         top.set_xlabel("")
         bottom.set_xlabel("time (ms)")
-    return Plot("pairing", figure, "Each rule's readout during a pairing in either order.")
+    return Plot("pairing", figure, "The change of each rule's readout during a pairing in either order.")
 
 
 def _window(axes: Any, task: Task, rows: Any, exact: Exact, look: dict[str, Any]) -> bool:
