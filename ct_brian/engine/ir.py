@@ -199,7 +199,13 @@ def arithmetic(op: str, left: Operand, right: Operand) -> Expr:
     return node(op, kind, a, b)
 
 
+def _truncated(expr: Expr) -> bool:
+    return expr.op == "cast" and expr.kind == INT and expr.args[0].kind == REAL and not expr.constant
+
+
 def compare(op: str, left: Operand, right: Operand) -> Expr:
+    """The whole part of a real is compared as a real, because few processors convert a vector of them."""
+    left, right = (node("trunc", REAL, x.args[0]) if _truncated(x) else x for x in (_expr(left), _expr(right)))
     kind = widest(left, right)
     return node(op, BOOL, cast(left, kind), cast(right, kind))
 

@@ -40,10 +40,10 @@ class _Lower(lowering.Lower):
             for instruction in block.instructions:
                 if isinstance(instruction, llvm_ir.LoadInstr | llvm_ir.StoreInstr | llvm_ir.CallInstr):
                     instruction.set_metadata("llvm.access.group", group)
-        one, number = llvm_ir.IntType(1)(1), llvm_ir.IntType(32)
+        # No width is asked for: LLVM would then print a remark on every loop that it cannot vectorise.
         hints = [["llvm.loop.parallel_accesses", group], ["llvm.loop.unroll.disable"]]
-        hints += [["llvm.loop.vectorize.width", number(8 if _AVX512 else 4)], ["llvm.loop.interleave.count", number(1)]]
-        hints += [["llvm.loop.vectorize.predicate.enable", one]] * masked
+        hints += [["llvm.loop.interleave.count", llvm_ir.IntType(32)(1)]]
+        hints += [["llvm.loop.vectorize.predicate.enable", llvm_ir.IntType(1)(1)]] * masked
         loop = self._distinct([])
         loop.operands = (loop, *(self.module.add_metadata(hint) for hint in hints))
         back_edge.set_metadata("llvm.loop", loop)

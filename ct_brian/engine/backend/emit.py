@@ -21,7 +21,8 @@ import math
 
 from numba import float32, float64, int8, int16, int32, int64, uint8, uint16, uint32
 
-from ct_brian.engine.backend.intrinsics import bits, ceil, floor, invoke, real, rint, select, sqrt, truncate, view
+from ct_brian.engine.backend.intrinsics import accumulate, bits, invoke, real, select, truncate, view
+from ct_brian.engine.backend.intrinsics import ceil, floor, rint, sqrt, trunc
 from ct_brian.engine.backend.maths import cos, exp, expm1, exprel, log, sin, tanh
 from ct_brian.engine.backend.sampling import normal, poisson, stream, uniform
 from ct_brian.engine.backend.status import FAULT, FOREIGN_FAILED, FULL
@@ -211,7 +212,7 @@ def _write_lanes(writer: _Writer, loop: Loop, bounds: str) -> None:
     writer.compute(loop.nodes, Varies.STATE | Varies.ELEMENT)
     for store in loop.stores:
         if store in totals:
-            writer.line(f"{totals[store]} += {writer.names[store.value]}")
+            writer.line(f"{totals[store]} = accumulate({totals[store]}, {writer.names[store.value]})")
         else:
             writer.store(store)
     writer.depth -= 1

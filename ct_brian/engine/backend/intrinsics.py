@@ -67,6 +67,13 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Typed:
     return _instruction(types.float64(*[types.float64] * 3), lambda builder, *args: builder.fma(*args))
 
 
+@intrinsic
+def accumulate(typing: Any, total: Any, term: Any) -> Typed:
+    """`total + term`, where the terms of a loop may be summed in any fixed order."""
+    signature = types.float64(types.float64, types.float64)
+    return _instruction(signature, lambda builder, *args: builder.fadd(*args, flags=("reassoc",)))
+
+
 def _unary(name: str) -> Any:
     def typed(typing: Any, value: Any) -> Typed:
         return _instruction(
@@ -76,7 +83,7 @@ def _unary(name: str) -> Any:
     return intrinsic(typed)
 
 
-rint, floor, ceil, sqrt = (_unary(name) for name in ("rint", "floor", "ceil", "sqrt"))
+rint, floor, ceil, trunc, sqrt = (_unary(name) for name in ("rint", "floor", "ceil", "trunc", "sqrt"))
 
 
 @intrinsic

@@ -5,8 +5,6 @@ Each is a Taylor series on a reduced argument, and is within a few units in the 
 
 import math
 
-from numba import float64
-
 from ct_brian.engine.backend.compiler import inlined
 from ct_brian.engine.backend.intrinsics import bits, fma, polynomial, real, select
 
@@ -67,7 +65,7 @@ def log(x: float) -> float:
     k = (pattern - _SQRT_HALF_BITS) >> 52
     f = real(pattern - (k << 52)) - 1.0
     s = f / (2.0 + f)
-    octaves = float64(k) - select(tiny, 54.0, 0.0)
+    octaves = real(k + _ROUNDER_BITS) - _ROUNDER - select(tiny, 54.0, 0.0)
     result = fma(octaves, _LN2, fma(octaves, _LN2_REST, f - s * (f - s * s * polynomial(s * s, _LOG_SERIES))))
     return select(x > 0.0, select(x == _INF, x, result), select(x == 0.0, -_INF, _NAN))
 

@@ -6,14 +6,12 @@ The hash is the output function of SplitMix64 (Steele, Lea and Flood 2014), with
 
 import math
 
-from numba import float64
-
 from ct_brian.engine.backend.compiler import inlined
-from ct_brian.engine.backend.intrinsics import bits, floor, shift_down, sqrt, truncate, wrapping_fma
+from ct_brian.engine.backend.intrinsics import bits, floor, real, shift_down, sqrt, truncate, wrapping_fma
 from ct_brian.engine.backend.maths import cos, log
 
 _STRIDE, _FIRST, _SECOND = (n - 2**64 for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
-_STEP, _TURN = 2.0**-53, 2 * math.pi
+_ONE_BITS, _TURN = 0x3FF << 52, 2 * math.pi
 
 
 @inlined
@@ -31,7 +29,7 @@ def stream(key: int, site: int, time: float) -> int:
 
 @inlined
 def uniform(start: int, index: int) -> float:
-    return float64(shift_down(_hash(start, index), 11)) * _STEP
+    return real(shift_down(_hash(start, index), 12) | _ONE_BITS) - 1.0
 
 
 @inlined
