@@ -45,4 +45,4 @@ def schedule_of(build):
     with isolated("strict", seed=0):
         network = b2.Network(*build())
         network.run(0 * b2.ms, namespace={})
-        return make_plan(network.sorted_objects, b2.get_device().noise, keep_apart=False).schedule
+        return make_plan(network.sorted_objects, b2.get_device().noise, lambda: 1, keep_apart=False).schedule

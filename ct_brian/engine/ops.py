@@ -107,6 +107,7 @@ class Loop(Op):
     wiring: Wiring | None = None  # set if the lanes are all the synapses of one object
     rows: Rows | None = None
     chosen: Buffer | None = None  # the number of rows to visit, then those rows; all of them if None
+    parts: tuple[tuple[int, ...], ...] = ()  # for each thread, the bounds of its lanes; or of its targets, then rows
 
     @cached_property
     def roots(self) -> list[Expr]:

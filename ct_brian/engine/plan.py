@@ -16,6 +16,7 @@ from ct_brian.engine.passes.fuse import fuse
 from ct_brian.engine.passes.hoist import hoist_constant_terms, hoist_neuron_terms
 from ct_brian.engine.passes.layout import choose_layouts
 from ct_brian.engine.passes.linear import collect_terms
+from ct_brian.engine.passes.parts import ThreadLimit, cut_into_parts
 from ct_brian.engine.passes.silence import let_silent_synapses_sleep
 
 _RARE = 100  # steps between calls of Python, from which it pays to keep state in another form meanwhile
@@ -30,7 +31,7 @@ class Plan:
     sizes: dict[Any, int]  # of the variables that can grow, such as those of synapses
 
 
-def make_plan(objects: list[b2.BrianObject], noise: Noise, keep_apart: bool) -> Plan:
+def make_plan(objects: list[b2.BrianObject], noise: Noise, threads: ThreadLimit, keep_apart: bool) -> Plan:
     program = Program(noise, has_callbacks=any(internals.runs_python(obj) for obj in objects))
     ops: list[Op] = []
     compiled, fallbacks = [], {}
@@ -50,7 +51,7 @@ def make_plan(objects: list[b2.BrianObject], noise: Noise, keep_apart: bool) -> 
     schedule = Schedule(ops, program.attachments)
     clocks = {obj.clock for obj in objects}
     ticking = frozenset(program.buffer(clock.variables[name]) for clock in clocks for name in ("t", "timestep"))
-    _optimise(schedule, ticking, keep_apart)
+    _optimise(schedule, ticking, threads, keep_apart)
     sizes = {variable: variable.size for variable in program.buffers if getattr(variable, "dynamic", False)}
     return Plan(schedule, compiled, fallbacks, program.random_sites > 0, sizes)
 
@@ -86,15 +87,17 @@ def _check_indices(ops: list[Op], program: Program) -> None:
                     )
 
 
-def _optimise(schedule: Schedule, ticking: frozenset[Buffer], keep_apart: bool) -> None:
+def _optimise(schedule: Schedule, ticking: frozenset[Buffer], threads: ThreadLimit, keep_apart: bool) -> None:
     undisturbed = _python_is_rare(schedule.step)
-    choose_layouts(schedule, may_move=undisturbed)
+    choose_layouts(schedule, threads, may_move=undisturbed)
     for improve in (fuse, collect_terms, hoist_neuron_terms, fuse):
         if not (keep_apart and improve is fuse):
             schedule.step = improve(schedule.step)
     if undisturbed:
         hoist_constant_terms(schedule, ticking)
         let_silent_synapses_sleep(schedule)
+    for ops in (schedule.step, schedule.setup, schedule.settle):
+        ops[:] = cut_into_parts(ops, threads)
 
 
 def _python_is_rare(ops: list[Op]) -> bool:

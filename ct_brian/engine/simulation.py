@@ -24,13 +24,15 @@ class Simulation:
         self._build()
 
     def _build(self) -> None:
-        self.plan = make_plan(self._objects, self._device.noise, keep_apart=self._timed)
+        self.plan = make_plan(
+            self._objects, self._device.noise, cache(self._device.thread_limit), keep_apart=self._timed
+        )
         self._device.note_plan(self.plan.compiled, self.plan.fallbacks)
         for obj in self._objects:
             if obj.name in self.plan.fallbacks:
                 self._device.leave_to_brian2(obj, self._namespace)
         self._schedule = self.plan.schedule
-        self._machine = Machine(self._schedule, self._clocks, cache(self._device.thread_limit), self._timed)
+        self._machine = Machine(self._schedule, self._clocks, self._timed)
 
     def take(self) -> None:
         for attachment in self._schedule.attachments:
@@ -54,7 +56,7 @@ class Simulation:
 
     def advance(self, steps: int) -> bool:
         """Run so many steps, or fewer if a callback asks to stop. The result is whether the clocks are at their end."""
-        self._machine.steps_left = steps
+        self._machine.steps_left, began = steps, time.perf_counter()
         while (status := self._advance_to_python()) == PYTHON:
             callback = self._schedule.step[self._machine.position]
             assert isinstance(callback, Callback)
@@ -67,6 +69,8 @@ class Simulation:
             self._resume()
             if internals.must_stop(self._network):
                 self._machine.steps_left = 1
+        if self._machine.crew:
+            self._machine.crew.review(time.perf_counter() - began, steps - self._machine.steps_left)
         return status == FINISHED
 
     def _advance_to_python(self) -> int:

@@ -55,7 +55,7 @@ Argument = Buffer | int | float
 @dataclass
 class Kernel:
     source: str
-    arguments: list[Argument]  # the frame; for a loop, the first two are the bounds of the part to do
+    arguments: list[Argument]  # the frame; for a loop, it starts with the bounds of the part to do
 
 
 @dataclass
@@ -169,8 +169,8 @@ def loop_kernel(loop: Loop) -> Kernel:
         )
 
     writer = _Writer(names={LANE: counter, ROW: "row"})
-    writer.argument(0, "low")
-    writer.argument(0, "high")
+    for name in ("low", "high", "low_row", "high_row")[: len(loop.parts[0])]:
+        writer.argument(0, name)
     writer.line("sound = True")
     writer.compute(loop.nodes, Varies.STATE)
     if loop.make_room:
@@ -188,10 +188,12 @@ def loop_kernel(loop: Loop) -> Kernel:
 def _open_row(writer: _Writer, loop: Loop, rows: Rows) -> str:
     """Start the loop over rows, and give the bounds of the lanes whose targets are from `low` to `high`."""
     if loop.chosen:
-        writer.line(f"for entry in range({writer.array(loop.chosen)}[0]):")
-        writer.line(f"row = {writer.array(loop.chosen)}[entry + 1]")
+        chosen = writer.array(loop.chosen)
+        writer.line(f"every = {chosen}[0] == {writer.argument(rows.count)}")
+        writer.line(f"for entry in range(select(every, low_row, 0), select(every, high_row, {chosen}[0])):")
+        writer.line(f"row = {chosen}[entry + 1]")
     else:
-        writer.line(f"for row in range({writer.argument(rows.count)}):")
+        writer.line("for row in range(low_row, high_row):")
     begin, end, target = (f"{writer.array(buffer)}[row]" for buffer in (rows.first, rows.last, rows.post))
     if rows.post_stride == "fixed":
         writer.line(f"if ({target} < low) | ({target} >= high): continue")

@@ -6,12 +6,14 @@ processor's caches are also copied so that each row starts on a cache line, whic
 """
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from ct_brian.engine import ir
 from ct_brian.engine.ir import LANE, POST, PRE, Buffer
 from ct_brian.engine.ops import Loop, Rows, Schedule, Stride, Wiring
+from ct_brian.engine.passes.parts import ThreadLimit, is_divisible, target_cuts
 from ct_brian.engine.passes.relocation import Relocated, movable_buffers, own_loops, redirect
 from ct_brian.engine.sorting import stable_order
 
@@ -25,7 +27,7 @@ _STEPS: dict[Stride, int] = {"fixed": 0, "unit": 1}
 _DENSE: list[tuple[Stride, Stride]] = [("fixed", "unit"), ("unit", "fixed"), ("unit", "unit")]
 
 
-def choose_layouts(schedule: Schedule, may_move: bool) -> None:
+def choose_layouts(schedule: Schedule, threads: ThreadLimit, may_move: bool) -> None:
     wirings = dict.fromkeys(op.wiring for op in schedule.step if isinstance(op, Loop) and op.wiring and op.size)
     for wiring in wirings:
         sides = ir.substitution(
@@ -41,19 +43,23 @@ def choose_layouts(schedule: Schedule, may_move: bool) -> None:
     for wiring in wirings:
         rows = _dense_rows(wiring.pre.array, wiring.post.array)
         if may_move and (buffers := movable_buffers(schedule, wiring)) is not None:
-            rows = _move(schedule, wiring, rows, buffers)
+            rows = _move(schedule, wiring, rows, buffers, threads)
         loops = own_loops(schedule, wiring)
         schedule.step[:] = [
             replace(op, rows=rows) if isinstance(op, Loop) and op in loops else op for op in schedule.step
         ]
 
 
-def _move(schedule: Schedule, wiring: Wiring, rows: Rows | None, buffers: list[Buffer]) -> Rows | None:
+def _move(
+    schedule: Schedule, wiring: Wiring, rows: Rows | None, buffers: list[Buffer], threads: ThreadLimit
+) -> Rows | None:
     size = len(wiring.pre)
     block, place, length = max(_BLOCK, size // 32), None, None
     if rows is None and min(block, size) >= _SHORTEST_SORTED_ROW * len(wiring.targets):
         rows, place = _sorted_rows(wiring, block)
     if rows and _SHORTEST_ALIGNED_ROW * rows.count <= size <= _MOST_ALIGNED:
+        if rows.post_stride == "unit" and all(map(is_divisible, own_loops(schedule, wiring))):
+            rows = _rows_by_part(rows, target_cuts(wiring, threads))
         rows, shifted = _aligned_rows(rows)
         place, length = shifted if place is None else shifted[place], rows.lanes
     if place is not None:
@@ -111,13 +117,23 @@ def _sorted_rows(wiring: Wiring, block: int) -> tuple[Rows, np.ndarray]:
     return _rows(bounds, sources, row_targets, "gathered", "fixed"), place
 
 
+def _rows_by_part(rows: Rows, cuts: list[int]) -> Rows:
+    """The pieces of the rows, one range of targets after the other, so that threads share no stretch of memory."""
+    first = np.concatenate([np.maximum(rows.first.array, low - rows.post.array) for low, _ in pairwise(cuts)])
+    last = np.concatenate([np.minimum(rows.last.array, high - rows.post.array) for _, high in pairwise(cuts)])
+    pre, post = (np.tile(side.array, len(cuts) - 1) for side in (rows.pre, rows.post))
+    columns = {"first": first, "last": last, "pre": pre, "post": post}
+    return Rows(*(Buffer(name, values[first < last]) for name, values in columns.items()), rows.pre_stride, "unit")
+
+
 def _aligned_rows(rows: Rows) -> tuple[Rows, np.ndarray]:
     """The same rows with gaps between them, and the new place of each lane."""
     lengths = rows.last.array - rows.first.array
     padded = -(-lengths // _LINE) * _LINE
     first = np.cumsum(padded) - padded
     shifts = first - rows.first.array
-    place = np.repeat(shifts, lengths) + np.arange(rows.lanes)
+    order = np.argsort(rows.first.array)
+    place = np.repeat(shifts[order], lengths[order]) + np.arange(lengths.sum())
 
     def side(buffer: Buffer, stride: Stride) -> Buffer:
         if stride != "gathered":
