@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
+
 from ct_brian.engine.ir import POST, PRE, Buffer, Expr, Rule, Varies, literal, rewrite, walk
 
 
@@ -64,6 +66,15 @@ class Rows:
     post: Buffer
     pre_stride: Stride
     post_stride: Stride
+
+    @cached_property
+    def family(self) -> Buffer | None:
+        """For each row, a number that it shares with the neighbours that have its targets; None if few rows do."""
+        if (self.pre_stride, self.post_stride) != ("fixed", "unit"):
+            return None
+        ends = self.post.array + np.array([self.first.array, self.last.array])
+        numbers = np.cumsum(np.diff(ends, prepend=-1).any(axis=0))
+        return Buffer("family", numbers) if 4 * numbers[-1] <= self.count else None
 
     @property
     def count(self) -> int:

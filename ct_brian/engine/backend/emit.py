@@ -1,139 +1,29 @@
-"""Writes the Numba source of a kernel: `status = kernel(frame)`.
-
-The frame holds the address of each array and the bits of each number. No name or number of the user's model is in the
-source, so models that differ in those share their machine code.
-"""
+"""The kernel for each kind of operation."""
 
 import inspect
-import math
 import textwrap
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
 
 from ct_brian.engine import ir
-from ct_brian.engine.backend import foreign
-from ct_brian.engine.ir import BOOL, INT, LANE, POST, PRE, REAL, ROW, Buffer, Expr, Varies
-from ct_brian.engine.ops import Loop, Rows, Store, Stride
-
-_HEADER = """\
-import math
-
-from numba import float32, float64, int8, int16, int32, int64, uint8, uint16, uint32
-
-from ct_brian.engine.backend.intrinsics import accumulate, bits, invoke, real, select, truncate, view
-from ct_brian.engine.backend.intrinsics import ceil, floor, rint, sqrt, trunc
-from ct_brian.engine.backend.maths import cos, exp, expm1, exprel, log, sin, tanh
-from ct_brian.engine.backend.sampling import normal, poisson, stream, uniform
-from ct_brian.engine.backend.status import FAULT, FOREIGN_FAILED, FULL
-"""
-_OPERATORS = {
-    "add": "+",
-    "subtract": "-",
-    "multiply": "*",
-    "divide": "/",
-    "floor_divide": "//",
-    "mod": "%",
-    "power": "**",
-}
-_OPERATORS |= {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!="}
-_OPERATORS |= {"logical_and": "&", "logical_or": "|"}
-_FORMS = {op: f"{{}} {symbol} {{}}" for op, symbol in _OPERATORS.items()}
-_FORMS |= {
-    name: f"math.{name.replace('arc', 'a')}({{}})"
-    for name in ("tan", "sinh", "cosh", "log10", "log1p", "arcsin", "arccos", "arctan")
-}
-_FORMS |= {"negative": "-{}", "logical_not": "not {}", "single": "float64(float32({}))", "where": "select({}, {}, {})"}
-_CASTS = {BOOL: "{} != 0", INT: "int64({})", REAL: "float64({})"}
-_ZEROS = {BOOL: "False", INT: "0", REAL: "0.0"}
+from ct_brian.engine.backend.writer import HEADER, Argument, Kernel, Writer
+from ct_brian.engine.ir import LANE, POST, PRE, ROW, Buffer, Expr, Varies
+from ct_brian.engine.ops import Loop, Rows, Stride
 
 _SHORT = 256  # lanes
-
-Argument = Buffer | int | float
-
-
-@dataclass
-class Kernel:
-    source: str
-    arguments: list[Argument]  # the frame; for a loop, it starts with the bounds of the part to do
-
-
-@dataclass
-class _Writer:
-    arguments: list[Argument] = field(default_factory=list)
-    unpacking: list[str] = field(default_factory=list)
-    lines: list[str] = field(default_factory=list)
-    names: dict[Expr | Buffer, str] = field(default_factory=dict)
-    depth: int = 1
-
-    def line(self, text: str) -> None:
-        self.lines.append("    " * self.depth + text)
-        self.depth += text.endswith(":")
-
-    def argument(self, value: Argument, name: str = "") -> str:
-        name, slot = name or f"a{len(self.arguments)}", f"frame[{len(self.arguments)}]"
-        if isinstance(value, Buffer):
-            slot = f"view({slot}, {value.array.dtype.name.replace('bool', 'uint8')})"
-        elif isinstance(value, bool | float):
-            slot = f"{slot} != 0" if isinstance(value, bool) else f"real({slot})"
-        self.arguments.append(value)
-        self.unpacking.append(f"    {name} = {slot}")
-        return name
-
-    def array(self, buffer: Buffer) -> str:
-        if buffer not in self.names:
-            self.names[buffer] = self.argument(buffer)
-        return self.names[buffer]
-
-    def compute(self, nodes: Iterable[Expr], within: int) -> None:
-        """Name the nodes that vary with nothing beyond the bits of `within`."""
-        for expr in nodes:
-            if expr not in self.names and not expr.varies & ~within:
-                self.names[expr] = self._constant(expr) if expr.constant else self._assign(expr)
-
-    def _constant(self, expr: Expr) -> str:
-        if expr.op == "literal" and math.isfinite(expr.value):
-            return f"({expr.value!r})" if expr.value < 0 else repr(expr.value)
-        return self.argument(expr.value)
-
-    def _assign(self, expr: Expr) -> str:
-        name, args = f"v{len(self.names)}", [self.names[arg] for arg in expr.args]
-        if expr.op == "load":
-            text = f"{self.array(expr.ref)}[{args[0]}]"
-            text = text if expr.ref.array.dtype.itemsize == 8 else _CASTS[expr.kind].format(text)
-        elif expr.op == "cast":
-            text = ("truncate({})" if (expr.args[0].kind, expr.kind) == (REAL, INT) else _CASTS[expr.kind]).format(
-                *args
-            )
-        elif expr.op == "require":
-            self.line(f"sound &= {args[0]}")
-            text = f"select({args[0]}, {args[1]}, {_ZEROS[expr.kind]})"
-        elif expr.op == "foreign":
-            numbers = "".join(f"float64({arg}), " for arg in args)
-            text = f"invoke({self.argument(foreign.address(expr))}, float64, ({numbers}))"
-        else:
-            text = _FORMS[expr.op].format(*args) if expr.op in _FORMS else f"{expr.op}({', '.join(args)})"
-        self.line(f"{name} = {text}")
-        if expr.op == "foreign":
-            self.line(f"sound &= bits({name}) != FOREIGN_FAILED")
-        return name
-
-    def store(self, store: Store, value: str = "") -> None:
-        place = f"{self.array(store.buffer)}[{self.names[store.index]}]"
-        self.line(f"{place} {'+=' if store.add else '='} {value or self.names[store.value]}")
-
-    def kernel(self, header: str) -> Kernel:
-        return Kernel("\n".join([header, "", "def kernel(frame):", *self.unpacking, *self.lines, ""]), self.arguments)
+_TOGETHER = 4  # rows onto the same targets, which then share the reading and writing of those
+_LIGHT = 30  # the cost of a synapse up to which memory, not arithmetic, sets the pace
 
 
 def routine_kernel(function: Callable[..., int], arguments: Mapping[str, Argument]) -> Kernel:
     """A Python function's body, with its arguments read from the frame."""
-    writer = _Writer()
+    writer = Writer()
     for name, value in arguments.items():
         writer.argument(value, name)
     names, body = _body(function)
     writer.lines.append(body)
-    return writer.kernel(f"{_HEADER}from {function.__module__} import {names}\n")
+    return writer.kernel(f"{HEADER}from {function.__module__} import {names}\n")
 
 
 @cache
@@ -142,10 +32,6 @@ def _body(function: Callable[..., int]) -> tuple[str, str]:
     names = sorted(set(function.__code__.co_names) & set(function.__globals__))
     body = textwrap.dedent(inspect.getsource(function)).split(") -> int:\n", 1)[1]
     return ", ".join(names or [function.__name__]), body
-
-
-def _side(buffer: Buffer, stride: Stride) -> Expr:
-    return ir.load(buffer, LANE) if stride == "gathered" else ir.load(buffer, ROW) + (LANE if stride == "unit" else 0)
 
 
 def _counter(loop: Loop) -> str:
@@ -158,17 +44,7 @@ def _counter(loop: Loop) -> str:
 
 
 def loop_kernel(loop: Loop) -> Kernel:
-    counter = _counter(loop)
-    rows = loop.rows
-    if rows:
-        sides = {PRE: _side(rows.pre, rows.pre_stride), POST: _side(rows.post, rows.post_stride)}
-        loop = loop.rewritten(ir.substitution(sides))
-    elif loop.wiring:
-        loop = loop.rewritten(
-            ir.substitution({PRE: ir.load(loop.wiring.pre, LANE), POST: ir.load(loop.wiring.post, LANE)})
-        )
-
-    writer = _Writer(names={LANE: counter, ROW: "row"})
+    writer = Writer(names={LANE: _counter(loop), ROW: "entry"})
     for name in ("low", "high", "low_row", "high_row")[: len(loop.parts[0])]:
         writer.argument(0, name)
     writer.line("sound = True")
@@ -177,34 +53,65 @@ def loop_kernel(loop: Loop) -> Kernel:
         writer.line(f"if {writer.names[loop.full]}: return FULL")
     for store in loop.once:
         writer.store(store)
-    if loop.stores:
-        bounds = "low, high" if loop.stop.constant else f"{loop.start}, {writer.names[loop.stop]}"
-        _write_lanes(writer, loop, _open_row(writer, loop, rows) if rows else bounds)
+    if loop.rows:
+        _write_rows(writer, loop, loop.rows)
+    elif loop.stores:
+        if loop.wiring:
+            loop = loop.rewritten(
+                ir.substitution({PRE: ir.load(loop.wiring.pre, LANE), POST: ir.load(loop.wiring.post, LANE)})
+            )
+        _write_lanes(writer, loop, "low, high" if loop.stop.constant else f"{loop.start}, {writer.names[loop.stop]}")
     writer.depth = 1
     writer.line("return select(sound, 0, FAULT)")
-    return writer.kernel(_HEADER)
+    return writer.kernel(HEADER)
 
 
-def _open_row(writer: _Writer, loop: Loop, rows: Rows) -> str:
-    """Start the loop over rows, and give the bounds of the lanes whose targets are from `low` to `high`."""
+def _write_rows(writer: Writer, loop: Loop, rows: Rows) -> None:
+    """Go through the rows of a part, several at a time where they have the same targets."""
+    writer.line("entry, stop = low_row, high_row")
     if loop.chosen:
         chosen = writer.array(loop.chosen)
-        writer.line(f"every = {chosen}[0] == {writer.argument(rows.count)}")
-        writer.line(f"for entry in range(select(every, low_row, 0), select(every, high_row, {chosen}[0])):")
-        writer.line(f"row = {chosen}[entry + 1]")
-    else:
-        writer.line("for row in range(low_row, high_row):")
-    begin, end, target = (f"{writer.array(buffer)}[row]" for buffer in (rows.first, rows.last, rows.post))
+        writer.line(f"if {chosen}[0] != {writer.argument(rows.count)}: entry, stop = 0, {chosen}[0]")
+    writer.line("while entry < stop:")
+    numbers = [ir.load(loop.chosen, ROW + (n + 1)) if loop.chosen else ROW + n for n in range(_TOGETHER)]
+    if rows.family and loop.vectorisable and not loop.lazy and ir.cost(loop.nodes) <= _LIGHT:
+        family, last = writer.array(rows.family), f"min(entry + {_TOGETHER - 1}, stop - 1)"
+        first, last = (f"{chosen}[{entry} + 1]" if loop.chosen else entry for entry in ("entry", last))
+        writer.line(f"if (entry + {_TOGETHER} <= stop) & ({family}[{first}] == {family}[{last}]):")
+        _write_together(writer, loop, rows, numbers)
+        writer.line("continue")
+        writer.depth -= 1
+    _write_together(writer, loop, rows, numbers[:1])
+
+
+def _side(buffer: Buffer, stride: Stride, row: Expr) -> Expr:
+    return ir.load(buffer, LANE) if stride == "gathered" else ir.load(buffer, row) + (LANE if stride == "unit" else 0)
+
+
+def _write_together(writer: Writer, loop: Loop, rows: Rows, numbers: list[Expr]) -> None:
+    """The lanes of these rows whose targets are from `low` to `high`."""
+    outer = set(writer.names)
+    bounds = [ir.load(buffer, numbers[0]) for buffer in (rows.first, rows.last, rows.post)]
+    stores = []
+    for row in numbers:
+        lane = LANE if row is numbers[0] else LANE + (ir.load(rows.first, row) - bounds[0])
+        sides = {PRE: _side(rows.pre, rows.pre_stride, row), POST: _side(rows.post, rows.post_stride, numbers[0])}
+        stores += loop.rewritten(ir.substitution({**sides, LANE: lane})).stores
+    order = {store.buffer: position for position, store in enumerate(loop.stores)}  # a sum's terms stay side by side
+    loop = replace(loop, stores=tuple(sorted(stores, key=lambda store: order[store.buffer])))
+
+    writer.compute([*ir.walk(bounds), *loop.nodes], Varies.STATE | Varies.ROW)
+    begin, end, target = (writer.names[bound] for bound in bounds)
+    writer.line(f"entry += {len(numbers)}")
     if rows.post_stride == "fixed":
         writer.line(f"if ({target} < low) | ({target} >= high): continue")
+        _write_lanes(writer, loop, f"{begin}, {end}")
     else:
-        writer.line(f"begin, end, least, most = {begin}, {end}, low - {target}, high - {target}")
-        begin, end = "select(begin < least, least, begin)", "select(end > most, most, end)"
-    writer.compute(loop.nodes, Varies.STATE | Varies.ROW)
-    return f"{begin}, {end}"
+        _write_lanes(writer, loop, f"max({begin}, low - {target}), min({end}, high - {target})")
+    writer.forget(expr for expr in writer.names if isinstance(expr, Expr) and expr.varies and expr not in outer)
 
 
-def _write_lanes(writer: _Writer, loop: Loop, bounds: str) -> None:
+def _write_lanes(writer: Writer, loop: Loop, bounds: str) -> None:
     totals = {
         store: f"total{n}" for n, store in enumerate(loop.stores) if store.add and not store.index.varies & Varies.LANE
     }

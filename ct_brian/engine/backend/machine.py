@@ -14,6 +14,7 @@ from ct_brian.engine.backend import driver, emit, routines
 from ct_brian.engine.backend.cache import machine_code
 from ct_brian.engine.backend.crew import Crew
 from ct_brian.engine.backend.status import FAULT, FULL, PYTHON, TIMED
+from ct_brian.engine.backend.writer import Argument, Kernel
 from ct_brian.engine.ir import Buffer
 from ct_brian.engine.ops import Arguments, Callback, Loop, Op, Routine, Schedule
 
@@ -21,7 +22,7 @@ _NOWHERE = np.zeros(8)  # what a refused index into an empty array reads
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
 
 
-def _slot(argument: emit.Argument) -> int:
+def _slot(argument: Argument) -> int:
     if isinstance(argument, Buffer):
         return (argument.array if len(argument) else _NOWHERE).ctypes.data
     return struct.unpack("q", struct.pack("d", argument))[0] if isinstance(argument, float) else int(argument)
@@ -30,9 +31,9 @@ def _slot(argument: emit.Argument) -> int:
 class Call:
     """A kernel with a frame for each of its parts."""
 
-    def __init__(self, kernel: Callable[[], emit.Kernel], parts: tuple[tuple[int, ...], ...] = ((),)) -> None:
+    def __init__(self, kernel: Callable[[], Kernel], parts: tuple[tuple[int, ...], ...] = ((),)) -> None:
         self._kernel, self._parts = kernel, parts
-        self._arguments: list[emit.Argument] = []
+        self._arguments: list[Argument] = []
         self.address = 0
         self.frames = np.zeros((len(parts), 0), np.int64)
 
@@ -44,7 +45,7 @@ class Call:
         return cls.of_function(getattr(routines, op.name), op.arguments)
 
     @classmethod
-    def of_function(cls, function: Callable[..., int], arguments: Mapping[str, emit.Argument]) -> "Call":
+    def of_function(cls, function: Callable[..., int], arguments: Mapping[str, Argument]) -> "Call":
         return cls(lambda: emit.routine_kernel(function, arguments))
 
     def compile(self) -> "Call":
