@@ -8,7 +8,7 @@ import brian2 as b2
 from brian2.core.namespace import get_local_namespace
 from brian2.devices.device import RuntimeDevice, all_devices, runtime_device
 
-from ct_brian.engine import internals
+from ct_brian.engine import internals, run
 from ct_brian.engine.front.code import Recipe
 from ct_brian.engine.ir import Buffer
 from ct_brian.engine.noise import Noise
@@ -97,8 +97,6 @@ class EngineDevice(RuntimeDevice):
         profile: bool | None = None,
         level: int = 0,
     ) -> None:
-        from ct_brian.engine.run import run  # loads Numba, which takes a while
-
         if namespace is None:
             namespace = get_local_namespace(level=level + 3)
         if profile is None:
@@ -112,7 +110,7 @@ class EngineDevice(RuntimeDevice):
             self.note_plan([], unknown)
             b2.Network.run.original_function(network, duration, report, report_period, namespace, profile)
         else:
-            run(self, network, duration, report, float(report_period), namespace, profile)
+            run.run(self, network, duration, report, float(report_period), namespace, profile)
 
     def note_plan(self, compiled: list[str], fallbacks: dict[str, str]) -> None:
         self.compiled, self.fallbacks = compiled, fallbacks

@@ -3,15 +3,17 @@
 import gc
 import sys
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
 
 import brian2 as b2
 from brian2.core.network import TextReport
 
 from ct_brian.engine import internals
-from ct_brian.engine.simulation import Simulation
+
+if TYPE_CHECKING:
+    from ct_brian.engine.simulation import Simulation
 
 _PIECE = 0.03  # seconds of compiled code between looks at Ctrl-C and the progress
 
@@ -26,6 +28,18 @@ def _reporter(report: Any) -> Callable[..., None] | None:
     if report not in ("text", "stdout", "stderr"):
         raise ValueError(f"'report' must be 'text', 'stdout', 'stderr' or a function, not '{report}'.")
     return TextReport(sys.stderr if report == "stderr" else sys.stdout)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading Numba and compiling make so many objects that Python would search the whole heap several times."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _earliest(clocks: list[Any]) -> float:
@@ -50,7 +64,10 @@ def run(
     if not objects:
         return
     reporter = _reporter(report)
-    simulation = Simulation(device, network, namespace, clocks, profile)
+    with _collector_paused():
+        from ct_brian.engine.simulation import Simulation  # loads Numba
+
+        simulation = Simulation(device, network, namespace, clocks, profile)
     began = time.time()
 
     def fraction() -> float:
@@ -86,7 +103,7 @@ def run(
 
 
 def _run_in_pieces(
-    device: Any, network: b2.Network, simulation: Simulation, report: Callable[[], None], period: float
+    device: Any, network: b2.Network, simulation: "Simulation", report: Callable[[], None], period: float
 ) -> bool:
     """The result is whether the run reached its end."""
     began = last = reported = time.time()

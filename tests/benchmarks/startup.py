@@ -15,10 +15,12 @@ import brian2 as b2
 from workloads import WORKLOADS
 
 SCRIPT = """
+import time
 import brian2 as b2
 from workloads import WORKLOADS
 b2.set_device({device!r}, **{options!r})
 WORKLOADS[{name!r}]()[0].run(100*b2.ms, namespace={{}})
+print(time.time())
 """
 
 
@@ -32,19 +34,25 @@ def least(action, repeats):
 
 
 def process(*command, **environment):
-    subprocess.run(command, check=True, capture_output=True, cwd=Path(__file__).parent, env=os.environ | environment)
+    return subprocess.run(
+        command, check=True, capture_output=True, cwd=Path(__file__).parent, env=os.environ | environment
+    )
+
+
+def until_result(script, **environment):
+    """From the start of the process to the end of its run."""
+    start = time.time()
+    return float(process(sys.executable, "-c", script, **environment).stdout.split()[-1]) - start
 
 
 def first_result(name):
-    with tempfile.TemporaryDirectory() as folder:
-        peer = SCRIPT.format(device="cpp_standalone", options={"directory": f"{folder}/build"}, name=name)
-        ours = SCRIPT.format(device="ct_brian", options={"strict": True}, name=name)
-        run_ours = partial(process, sys.executable, "-c", ours, CT_BRIAN_CACHE=f"{folder}/cache")
-        built, cold, warm = (
-            least(partial(process, sys.executable, "-c", peer), 1),
-            least(run_ours, 1),
-            least(run_ours, 2),
-        )
+    rounds = []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as folder:
+            peer = SCRIPT.format(device="cpp_standalone", options={"directory": f"{folder}/build"}, name=name)
+            ours = SCRIPT.format(device="ct_brian", options={"strict": True}, name=name)
+            rounds.append([until_result(script, CT_BRIAN_CACHE=f"{folder}/cache") for script in (peer, ours, ours)])
+    built, cold, warm = map(min, zip(*rounds, strict=True))
     print(f"| first result of {name}, empty cache | {cold:.2f} s | {built:.2f} s, cpp_standalone |")
     print(f"| the same, warm cache | {warm:.2f} s | |")
 

@@ -9,7 +9,7 @@ from functools import cache
 from ct_brian.engine import ir
 from ct_brian.engine.backend.writer import HEADER, Argument, Kernel, Writer
 from ct_brian.engine.ir import LANE, POST, PRE, ROW, Buffer, Expr, Varies
-from ct_brian.engine.ops import Loop, Rows, Stride
+from ct_brian.engine.ops import Loop, Rows, Store, Stride
 
 _SHORT = 256  # lanes
 _TOGETHER = 4  # rows onto the same targets, which then share the reading and writing of those
@@ -92,7 +92,7 @@ def _write_together(writer: Writer, loop: Loop, rows: Rows, numbers: list[Expr])
     """The lanes of these rows whose targets are from `low` to `high`."""
     outer = set(writer.names)
     bounds = [ir.load(buffer, numbers[0]) for buffer in (rows.first, rows.last, rows.post)]
-    stores = []
+    stores: list[Store] = []
     for row in numbers:
         lane = LANE if row is numbers[0] else LANE + (ir.load(rows.first, row) - bounds[0])
         sides = {PRE: _side(rows.pre, rows.pre_stride, row), POST: _side(rows.post, rows.post_stride, numbers[0])}

@@ -40,7 +40,7 @@ class SpikeQueue(Attachment, internals.QueueStandIn):
     def _lay_out(self, slots: Sequence[Any], room: np.ndarray, head: int) -> None:
         starts, counts = np.concatenate([[0], np.cumsum(room)]), np.array([len(slot) for slot in slots])
         waiting = np.empty(starts[-1], np.int32)
-        for slot in np.flatnonzero(counts):
+        for slot in np.flatnonzero(counts).tolist():
             waiting[starts[slot] : starts[slot] + counts[slot]] = slots[slot]
         self.counts.array, self.starts.array, self.waiting.array, self.moved = counts, starts, waiting, True
         self.ring.array[:NEEDED] = head, len(slots), room.min(), counts.max()

@@ -136,7 +136,7 @@ class Statements:
 
     def _right_side(self, statement: Any, lane: Expr) -> Expr:
         """Like Brian2, choose between the two sides of `int(flag)*x`, so that an unused NaN does not spread."""
-        flags = statement.used_boolean_variables or ()
+        flags = statement.used_boolean_variables or []
         is_real = ir.kind_of(statement.dtype) == ir.REAL
         if len(flags) == 1 and is_real and statement.complexity_std > sum(statement.complexities.values()):
             sides = {key[0][1]: text for key, text in statement.boolean_simplified_expressions.items()}

@@ -7,6 +7,7 @@ processor's caches are also copied so that each row starts on a cache line, whic
 
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -123,7 +124,8 @@ def _rows_by_part(rows: Rows, cuts: list[int]) -> Rows:
     last = np.concatenate([np.minimum(rows.last.array, high - rows.post.array) for _, high in pairwise(cuts)])
     pre, post = (np.tile(side.array, len(cuts) - 1) for side in (rows.pre, rows.post))
     columns = {"first": first, "last": last, "pre": pre, "post": post}
-    return Rows(*(Buffer(name, values[first < last]) for name, values in columns.items()), rows.pre_stride, "unit")
+    kept: dict[str, Any] = {name: Buffer(name, values[first < last]) for name, values in columns.items()}
+    return replace(rows, **kept)
 
 
 def _aligned_rows(rows: Rows) -> tuple[Rows, np.ndarray]:
