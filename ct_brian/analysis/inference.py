@@ -15,6 +15,7 @@ from ct_brian.analysis.sampling import FilteredSpikes, Sampled
 from ct_brian.analysis.statistics import auroc
 from ct_brian.errors import InputError
 
+DEFAULT_ALPHA, DEFAULT_SHIFTS = 0.05, 200
 MAX_SHIFTED_BYTES = 16e9
 METRICS = ("score", "p_value", "reversed_score", "reversal_p_value", "ambiguous")
 _SPIKE_STEP, _SPIKE_ORDER = 3e-3, 4
@@ -48,7 +49,7 @@ class Inference:
 
     names: tuple[str, ...]
     methods: Mapping[str, Evidence]
-    alpha: float = 0.05
+    alpha: float = DEFAULT_ALPHA
     truth: np.ndarray | None = None
     """1 or 0 as [source, target], and NaN where unknown."""
     notes: Sequence[str] = field(default_factory=list)

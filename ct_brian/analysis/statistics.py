@@ -1,7 +1,7 @@
-"""How well scores match a known truth."""
+"""How well scores match a known truth, and how sure a count of trials is."""
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import bdtr, ndtri
 
 
 def roc_curve(scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -19,9 +19,15 @@ def auroc(scores: np.ndarray, truth: np.ndarray) -> float:
     return float(np.trapezoid(true_rate, false_rate))
 
 
-def wilson_interval(hits: float, trials: int, confidence: float = 0.95) -> tuple[float, float]:
-    """Wilson's confidence interval for a proportion."""
-    z = float(ndtri((1 + confidence) / 2))
+def wilson_interval(hits: float, trials: int) -> tuple[float, float]:
+    """Wilson's 95% interval for a proportion. `hits` may be fractional, where a tie counts as half."""
+    z = float(ndtri(0.975))
     centre = (hits + z**2 / 2) / (trials + z**2)
     half = z * (hits * (trials - hits) / trials + z**2 / 4) ** 0.5 / (trials + z**2)
     return max(centre - half, 0.0), min(centre + half, 1.0)
+
+
+def sign_test(first: np.ndarray, second: np.ndarray) -> float:
+    """The one-sided p-value for `first` being above `second`, from the matched pairs that differ."""
+    wins, losses = np.count_nonzero(first > second), np.count_nonzero(first < second)
+    return float(bdtr(losses, wins + losses, 0.5))

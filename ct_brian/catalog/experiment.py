@@ -11,7 +11,8 @@ from pydantic import Field
 
 from ct_brian.catalog.devices import ENGINE
 from ct_brian.catalog.files import Kind, find, flattened, read_toml, shipped
-from ct_brian.catalog.models import Model, Neuron, Rule, load_model, parse_model
+from ct_brian.catalog.loading import load_model, parse_model
+from ct_brian.catalog.models import Model, Neuron, Rule
 from ct_brian.catalog.schema import Schema, at
 from ct_brian.errors import InputError
 

@@ -49,6 +49,12 @@ class Line:
     reads: frozenset[str]
     text: str
     is_declaration: bool = False
+    is_differential: bool = False
+
+    @property
+    def is_event_driven(self) -> bool:
+        """Whether Brian2 advances the variable only at spikes."""
+        return "event-driven" in self.text
 
 
 def parse_expression(text: str) -> ast.expr:
@@ -117,7 +123,7 @@ def _equation(number: int, text: str) -> Line:
     _names_on_line(number, match["unit"])
     expression = match["expression"]
     reads = frozenset() if expression is None else _names_on_line(number, expression)
-    return Line(number, match["state"] or match["name"], reads, text, is_declaration=expression is None)
+    return Line(number, match["state"] or match["name"], reads, text, expression is None, bool(match["state"]))
 
 
 def _names_on_line(number: int, expression: str) -> frozenset[str]:

@@ -40,7 +40,7 @@ def check_supplied(lines: Sequence[Line], supplied: str) -> None:
 
 def check_event_driven(lines: Sequence[Line], parameters: Collection[str], *, spiking: bool) -> None:
     """Brian2 advances such a variable only at spikes, and holds whatever it reads constant in between."""
-    for line in (line for line in lines if "event-driven" in line.text):
+    for line in (line for line in lines if line.is_event_driven):
         moving = {name for name in line.reads if name not in parameters and (name == "x" or name.endswith(_OF_NEURONS))}
         if moving or not spiking:
             cause = f"'{min(moving)}' changes between them" if moving else "the rule has no on_pre or on_post"

@@ -14,7 +14,7 @@ from ct_brian.catalog.models import Neuron, Rule
 from ct_brian.discrete.episodes import Episodes
 from ct_brian.discrete.layers import build_layer
 from ct_brian.discrete.options import StepOptions
-from ct_brian.discrete.synapses import Change, fade_code, rule_synapses
+from ct_brian.discrete.synapses import Change, fade_code, matrix_of, rule_synapses
 from ct_brian.discrete.tape import Tape, sparse_tape
 from ct_brian.sequences import Array
 
@@ -74,8 +74,7 @@ class Circuit:
 
     def weights(self) -> list[Array]:
         """A copy of each layer's weights, indexed [neuron, input]."""
-        flat = [synapses.variables["step_weight"].get_value() for synapses in self.synapses]
-        return [values.reshape(-1, len(group)).T.copy() for values, group in zip(flat, self.groups[1:], strict=True)]
+        return [matrix_of(synapses, "step_weight").copy() for synapses in self.synapses]
 
     def ranges(self) -> dict[tuple[int, str], Array]:
         """Views of the least and the greatest values seen so far, by group and name."""
@@ -137,7 +136,7 @@ class Circuit:
             namespace={"step_discount": self._step.discount},
             name=f"weights{k}*",
         )
-        synapses.variables["step_weight"].set_value(weights.T.ravel())
+        matrix_of(synapses, "step_weight")[:] = weights
         self._script.share(synapses, "step_continues")
         fade = fade_code(self._rule, synapses, discount="step_discount", continues="step_continues")
         learn = f"step_weight += step_learning_post*{self._rule.readout}"

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ct_brian.catalog.models import Rule, load_rule
+from ct_brian.catalog.loading import load_rule
+from ct_brian.catalog.models import Rule
 from ct_brian.catalog.quantities import Delay, Duration
 from ct_brian.catalog.schema import Schema
 
@@ -26,5 +27,5 @@ class StepOptions(Schema):
 
     def rule(self, rule: str | Path | Rule) -> Rule:
         """The rule itself, or the one that a name or a path stands for, with this smoothing."""
-        loaded = rule if isinstance(rule, Rule) else load_rule(rule)
+        loaded = load_rule(rule)
         return loaded if self.smoothing is None else loaded.model_copy(update={"smoothing": self.smoothing})

@@ -89,9 +89,19 @@ def rule_synapses(
     stepped = rule.model_copy(update={"equations": _DERIVATIVE.sub(as_change, rule.equations)})
     options |= {"method": method} if method else {}
     synapses = build_synapses(stepped, source, target, clock=target.clock, **options)
-    for name, order in (sums or {}).items():
-        synapses.summed_updaters[name].when, synapses.summed_updaters[name].order = "start", order
+    schedule_sums(synapses, sums or {})
     return synapses
+
+
+def schedule_sums(synapses: Any, orders: Mapping[str, int]) -> None:
+    """Moves each of these summed variables to its order in the slot "start"."""
+    for name, order in orders.items():
+        synapses.summed_updaters[name].when, synapses.summed_updaters[name].order = "start", order
+
+
+def matrix_of(synapses: Any, name: str) -> np.ndarray:
+    """A variable of all-to-all synapses, as a view indexed [target, source]."""
+    return synapses.variables[name].get_value().reshape(-1, len(synapses.target)).T
 
 
 def filter_memory(rule: Rule, dt: Any) -> float:
@@ -128,7 +138,7 @@ def fade_code(model: Model, group: Any, *, discount: str = "1", continues: str =
 
 def _state_behind(rule: Rule, name: str) -> set[str]:
     """The name itself or, if it is a subexpression, the rule's other variables from which it is computed."""
-    subexpressions = {line.name: line.reads for line in rule.lines if re.match(rf"{line.name}\s*=", line.text)}
+    subexpressions = {line.name: line.reads for line in rule.lines if not (line.is_declaration or line.is_differential)}
     if name not in subexpressions:
         return {name}
     return set().union(*(_state_behind(rule, part) for part in subexpressions[name]))

@@ -12,7 +12,8 @@ from pydantic import Field
 from scipy.signal import lfilter
 
 from ct_brian.catalog.devices import using_device
-from ct_brian.catalog.models import Neuron, Rule, load_neuron
+from ct_brian.catalog.loading import load_neuron
+from ct_brian.catalog.models import Neuron, Rule
 from ct_brian.catalog.quantities import Delay
 from ct_brian.discrete.circuit import Circuit
 from ct_brian.discrete.episodes import Episodes, lay_out, td_errors
@@ -194,8 +195,6 @@ class ValueNetwork:
 
 
 def _neuron(neuron: str | Path | Neuron) -> Neuron:
-    if isinstance(neuron, Neuron):
-        return neuron
     return Neuron(label="linear", equations="o = I : 1") if neuron == "linear" else load_neuron(neuron)
 
 

@@ -72,9 +72,14 @@ class Outcome:
     """What the user should know of this task, for the terminal and the report."""
 
 
+def rows_of(metrics: Mapping[str, Any], **axes: Any) -> list[dict[str, Any]]:
+    """Rows of an `Outcome`: one for each metric that has a value, all at these values of the further axes."""
+    return [{**axes, "metric": name, "value": value} for name, value in metrics.items() if value is not None]
+
+
 @dataclass(frozen=True)
 class Results:
-    """What all the finished tasks measured. Failed tasks are left out."""
+    """What all the finished tasks measured. Failed tasks are left out; at least one has finished."""
 
     table: pd.DataFrame
     tasks: list[Task]

@@ -1,6 +1,7 @@
 """The look of every figure: one colour for each rule throughout, safe for colour-blind readers."""
 
 import io
+import math
 from collections.abc import Iterable
 from itertools import cycle, product
 from typing import Any
@@ -16,7 +17,7 @@ SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 
 _KNOWN = {
     "causality": (RED, "o"),
-    "causality-raw": (PINK, "o"),
+    "causality-raw": (PINK, "v"),
     "eligibility": (BLUE, "s"),
     "eligibility-fast": (SKY, "v"),
     "eligibility-slow": (INDIGO, "D"),
@@ -36,8 +37,18 @@ _KNOWN = {
     "differential-hebb": (OLIVE, "d"),
     "granger": (BLACK, "+"),
     "cross-correlation": (GREY, "1"),
+    "bptt": (PURPLE, "^"),
+    "truncated-bptt": (TEAL, "D"),
+    "tbptt1": (PURPLE, "o"),
+    "td0": (ORANGE, "P"),
+    "td1": (TEAL, "D"),
+    "td0+td1": (OLIVE, "s"),
+    "td0+td1-hidden": (GREEN, "X"),
+    "tbptt5": (BROWN, "^"),
+    "tbptt5+td1": (PINK, "v"),
 }
 _SPARE = (PURPLE, TEAL, OLIVE, BROWN, PINK, ORANGE, GREEN, WINE, SKY, BLUE, INDIGO)
+_LINES = ("-", "--", ":")
 
 RC: dict[Any, Any] = {
     "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, PINK, SKY, RED, INDIGO, OLIVE]),
@@ -70,20 +81,40 @@ def new_figure(rows: int = 1, columns: int = 1, *, panel: tuple[float, float] = 
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
+def wrapped_figure(count: int, across: int, **options: Any) -> Any:
+    """As `new_figure`, for `count` plots in rows of at most `across`. The axes past the last plot are not drawn."""
+    across = min(count, across)
+    figure, grid = new_figure(math.ceil(count / across), across, **options)
+    for unused in grid.flat[count:]:
+        unused.remove()
+    return figure, grid
+
+
+def legend_below(figure: Figure, columns: int = 5) -> None:
+    """One legend for the whole figure, with each label once."""
+    handles: dict[str, Any] = {}
+    for axes in figure.axes:
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
+            handles.setdefault(label, handle)
+    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns)
+
+
 def styles(labels: Iterable[str], *, markers: bool = False) -> dict[str, dict[str, Any]]:
     """Arguments of `Axes.plot` for each rule or method: `color`, `linestyle`, `label` and, if asked, `marker`.
 
     Pass all the labels of the experiment, so that a user's own rule has one colour in all its figures.
+    A variant, `NAME:VARIANT`, has the colour of its rule.
     """
     labels = list(dict.fromkeys(labels))
-    used = {_KNOWN[label][0] for label in labels if label in _KNOWN}
+    known = {label: _KNOWN[name] for label in labels if (name := label.partition(":")[0]) in _KNOWN}
+    used = {colour for colour, _ in known.values()}
     free = [colour for colour in _SPARE if colour not in used] or list(_SPARE)
-    spare = zip(cycle(product(("-", "--", ":"), free)), cycle("oDs^vPX"))
+    spare = zip(cycle(product(_LINES, free)), cycle("oDs^vPX"))
     chosen: dict[str, dict[str, Any]] = {}
     for label in labels:
-        if label in _KNOWN:
-            colour, marker = _KNOWN[label]
-            line = "--" if any(other["color"] == colour for other in chosen.values()) else "-"
+        if label in known:
+            colour, marker = known[label]
+            line = _LINES[sum(other["color"] == colour for other in chosen.values()) % len(_LINES)]
         else:
             (line, colour), marker = next(spare)
         chosen[label] = {"color": colour, "linestyle": line, "label": plain(label)}

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ct_brian.catalog.devices import using_device
-from ct_brian.catalog.models import Neuron, Rule, load_neuron, load_rule
+from ct_brian.catalog.loading import load_neuron, load_rule
+from ct_brian.catalog.models import Neuron, Rule
 from ct_brian.catalog.schema import at
 from ct_brian.errors import DivergedError, InputError
 from ct_brian.recurrent.elman_circuit import Circuit, Dynamics, ElmanWeights
@@ -112,8 +113,8 @@ def train_elman(
     require_positive(rate=rate, readout_rate=readout_rate)
     scale = _input_scale(trials.inputs) if rescale else np.ones(trials.inputs.shape[1])
     trials.inputs /= scale
-    rule = rule if isinstance(rule, Rule) else load_rule(rule)
-    dynamics = as_dynamics(neuron if isinstance(neuron, Neuron) else load_neuron(neuron), step, substeps)
+    rule = load_rule(rule)
+    dynamics = as_dynamics(load_neuron(neuron), step, substeps)
     random = np.random.default_rng(seed)
     start = initial_weights(trials, hidden, random) if weights is None else _adopted(weights, trials, scale)
     with using_device(device, seed=seed):
@@ -135,13 +136,12 @@ def initial_weights(trials: Trials, hidden: int, random: np.random.Generator) ->
 
 def as_dynamics(neuron: Neuron, step: Any = None, substeps: int | None = None) -> Dynamics:
     """The neuron with its timing, checked, and with the defaults that `train_elman` describes."""
-    is_static = not any(line.text.startswith(f"d{line.name}") for line in neuron.lines)
     timing = {
         "step": neuron.parameters.get("tau", "1 ms") if step is None else step,
-        "substeps": (1 if is_static else 4) if substeps is None else substeps,
+        "substeps": (4 if neuron.dynamic else 1) if substeps is None else substeps,
     }
     dynamics = Dynamics.parse({"neuron": neuron, **timing}, f"With the neuron '{neuron.label}'")
-    if is_static and dynamics.substeps > 1:
+    if not neuron.dynamic and dynamics.substeps > 1:
         raise InputError(f"The neuron '{neuron.label}' has no differential equation, so it takes no substeps.")
     return dynamics
 

@@ -8,11 +8,12 @@ from brian2 import Clock, Network, Synapses
 from brian2.core.variables import ArrayVariable
 from pydantic import Field
 
-from ct_brian.catalog.models import Neuron, Rule, load_neuron
+from ct_brian.catalog.loading import load_neuron
+from ct_brian.catalog.models import Neuron, Rule
 from ct_brian.catalog.quantities import Duration
 from ct_brian.catalog.schema import Schema
 from ct_brian.discrete.layers import build_layer
-from ct_brian.discrete.synapses import Change, fade_code, rule_synapses
+from ct_brian.discrete.synapses import Change, fade_code, matrix_of, rule_synapses, schedule_sums
 from ct_brian.discrete.tape import Tape, run_in_parts
 from ct_brian.recurrent.trials import Course, Epoch, Progress, Trials
 from ct_brian.sequences import Array
@@ -124,8 +125,7 @@ class Circuit:
         model = "weight : 1\nI_post = weight*o_pre : 1 (summed)\ndelta_direct_pre = weight*error_post : 1 (summed)"
         synapses = Synapses(self.hidden, self.output, model, clock=self.clock, namespace={"step_eta": rate})
         synapses.connect()
-        for name, order in (("I_post", _READ), ("delta_direct_pre", _TEACH)):
-            synapses.summed_updaters[name].when, synapses.summed_updaters[name].order = "start", order
+        schedule_sums(synapses, {"I_post": _READ, "delta_direct_pre": _TEACH})
         synapses.run_regularly("weight += step_eta*error_post*o_pre", when="groups")
         return synapses
 
@@ -156,11 +156,10 @@ class Circuit:
     def _start_from(self, weights: ElmanWeights) -> None:
         self._forget()
         for synapses, matrix in zip(self.weighted, weights, strict=True):
-            synapses.variables["weight"].set_value(matrix.T.ravel())
+            matrix_of(synapses, "weight")[:] = matrix
 
     def _weights(self) -> ElmanWeights:
-        flat = ((synapses.variables["weight"].get_value(), len(synapses.target)) for synapses in self.weighted)
-        return ElmanWeights(*(values.reshape(-1, targets).T.copy() for values, targets in flat))
+        return ElmanWeights(*(matrix_of(synapses, "weight").copy() for synapses in self.weighted))
 
     def _run(self, script: _Script) -> None:
         """Plays each epoch that the script yields and sends it the outputs, all in one run, until it ends."""

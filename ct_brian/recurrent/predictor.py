@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ct_brian.catalog.schema import at
 from ct_brian.errors import InputError
 from ct_brian.recurrent.storage import StrPath, load_arrays, save_arrays
 from ct_brian.sequences import Array, as_sequence, require_counts
@@ -70,7 +71,5 @@ class Predictor:
     def load(cls, path: StrPath) -> "Predictor":
         """Read what `save` wrote."""
         arrays = load_arrays(path, "predictor", [field.name for field in fields(cls)])
-        try:
+        with at(str(path)):
             return cls(**arrays)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from error

@@ -8,6 +8,7 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ct_brian.atomic import write_atomically
 from ct_brian.errors import InputError
 
 FORMAT_VERSION = 1
@@ -15,12 +16,16 @@ StrPath = str | os.PathLike[str]
 
 
 def save_arrays(path: StrPath, kind: str, arrays: Mapping[str, ArrayLike], overwrite: bool) -> None:
-    """Write an archive under exactly this name."""
-    try:
-        with Path(path).open("wb" if overwrite else "xb") as file:
+    """Write an archive under exactly this name. If that fails, an older one stays as it was."""
+
+    def write(draft: Path) -> None:
+        with draft.open("wb") as file:
             np.savez(file, kind=kind, format_version=FORMAT_VERSION, **arrays)  # type: ignore[arg-type]
-    except FileExistsError as error:
-        raise InputError(f"{path} exists. Choose another name, or pass overwrite=True.") from error
+
+    if Path(path).exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another name, or pass overwrite=True.")
+    try:
+        write_atomically(Path(path).resolve(), write)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from error
 

@@ -42,9 +42,9 @@ class Trials:
         return [trial[1:] for trial in np.split(rows, self.starts[1:])]
 
 
-def as_trials(sequences: Iterable[ArrayLike], targets: Iterable[ArrayLike], width: int | None = None) -> Trials:
+def as_trials(sequences: Iterable[ArrayLike], targets: Iterable[ArrayLike]) -> Trials:
     """The user's sequences and targets, checked. A target's rows belong to the last steps of its sequence."""
-    inputs, given = as_sequences(sequences, "sequences", width), list(targets)
+    inputs, given = as_sequences(sequences, "sequences"), list(targets)
     if len(given) != len(inputs):
         raise InputError(f"There are {len(inputs)} sequences and {len(given)} targets. Give one for each sequence.")
     checked: list[np.ma.MaskedArray] = []

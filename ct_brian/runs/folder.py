@@ -13,6 +13,7 @@ from zipfile import BadZipFile
 import tomli_w
 from filelock import FileLock, Timeout
 
+from ct_brian.atomic import write_atomically
 from ct_brian.catalog.files import FORMAT, flattened
 from ct_brian.errors import InputError
 from ct_brian.runs.record import Record
@@ -80,13 +81,7 @@ class Folder:
         """Has `writer` fill a temporary file, which then takes this name whole or not at all."""
         target = self.path / name
         target.parent.mkdir(parents=True, exist_ok=True)
-        temporary = self.path / _PARTIAL
-        try:
-            writer(temporary)
-            temporary.replace(target)
-        except BaseException:
-            temporary.unlink(missing_ok=True)
-            raise
+        write_atomically(target, writer, self.path / _PARTIAL)
 
     def save(self, index: int, record: Record) -> None:
         """Stores a finished task."""

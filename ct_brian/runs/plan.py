@@ -11,7 +11,8 @@ from typing import Any
 from ct_brian.catalog.devices import check_device
 from ct_brian.catalog.experiment import Experiment, require_distinct_labels, seed_list
 from ct_brian.catalog.files import Kind, shipped
-from ct_brian.catalog.models import Model, load_model
+from ct_brian.catalog.loading import load_model
+from ct_brian.catalog.models import Model
 from ct_brian.catalog.schema import at
 from ct_brian.errors import InputError
 from ct_brian.protocols.base import Protocol, Task
@@ -107,14 +108,11 @@ def _configure(experiment: Experiment, changes: Changes) -> Configuration:
 
 def _chosen(kind: Kind, choice: Any, own: Sequence[Model], experiment: Experiment, protocol: type[Protocol]) -> Any:
     """The experiment's own models, or those that replace them. A label of the experiment's stands for its model."""
-    by_label: dict[Any, Model] = {model.label: model for model in own}
+    by_label = {model.label: model for model in own}
     choices: Any = own if choice is None else [choice] if isinstance(choice, Choice | Mapping) else choice
     for wrong in (item for item in choices if not isinstance(item, Choice)):
         raise InputError(f"{kind}s: give names, files, equations or what ct.make_{kind} returns, not {wrong!r:.60}.")
-    models = [item if isinstance(item, Model) else by_label.get(item) or load_model(item, kind) for item in choices]
-    for model in models:
-        if model.kind != kind:
-            raise InputError(f"'{model.label}' is a {model.kind}, not a {kind}.")
+    models = [load_model(by_label.get(item, item) if isinstance(item, str) else item, kind) for item in choices]
     if models and f"{kind}s" not in protocol.uses:
         raise InputError(f"The experiment '{experiment.name}' takes no {kind}, so it cannot run '{models[0].label}'.")
     if not models and f"{kind}s" in protocol.uses:

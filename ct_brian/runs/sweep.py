@@ -18,7 +18,7 @@ from brian2 import defaultclock
 from ct_brian.catalog.devices import ENGINE, check_device
 from ct_brian.catalog.experiment import seed_list
 from ct_brian.errors import InputError
-from ct_brian.protocols.base import Outcome
+from ct_brian.protocols.base import Outcome, rows_of
 from ct_brian.runs.batch import Batch, Workers, require_few_enough
 from ct_brian.runs.folder import Folder
 from ct_brian.runs.functions import Shipped, describe
@@ -116,4 +116,4 @@ def _call(shipped: Shipped, arguments: Mapping[str, Any], dt: Any) -> Outcome:
         if not isinstance(plain(value), Real):
             got = f"an array of shape {np.shape(value)}" if isinstance(value, np.ndarray) else f"{value!r:.60}"
             raise InputError(f"The function must return a number, or a dictionary of numbers; '{metric}' is {got}.")
-    return Outcome([{"metric": metric, "value": value} for metric, value in metrics.items()])
+    return Outcome(rows_of(metrics))

@@ -117,9 +117,7 @@ def _panel_grid(rows: pd.DataFrame, columns: list[str]) -> tuple[Any, list[tuple
     """A figure with room for a legend, and each of its titled axes with the rows to draw there."""
     panels = _panels(rows, columns)
     across = min(len(panels), 3)
-    figure, grid = style.new_figure(-(-len(panels) // across), across, panel=(4.2 + 1.5 / across, 3.2), sharey=True)
-    for unused in grid.flat[len(panels) :]:
-        unused.remove()
+    figure, grid = style.wrapped_figure(len(panels), across, panel=(4.2 + 1.5 / across, 3.2), sharey=True)
     for ax in grid[:, 0]:
         ax.set_ylabel(style.plain(rows["metric"].iloc[0]))
     for ax, (title, _) in zip(grid.flat, panels, strict=False):

@@ -10,7 +10,7 @@ from ct_brian.analysis.baselines import best_order, cross_correlation, granger
 from ct_brian.analysis.preparation import Grid, on_grid
 from ct_brian.analysis.readouts import trace_scores
 from ct_brian.analysis.recordings import Signals, Spikes
-from ct_brian.analysis.statistics import auroc, wilson_interval
+from ct_brian.analysis.statistics import auroc, sign_test, wilson_interval
 
 
 def coupled(steps, seed=0):
@@ -128,3 +128,11 @@ def test_auroc_with_ties_is_mann_whitney():
 @pytest.mark.parametrize("hits", [0, 7, 20])
 def test_wilson_interval(hits):
     assert wilson_interval(hits, 20) == pytest.approx(tuple(stats.binomtest(hits, 20).proportion_ci(method="wilson")))
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(0, 4), (3, 3), (9, 1), (120, 80)])
+def test_the_sign_test_leaves_out_ties(wins, losses):
+    differences = np.repeat([1, -1, 0], [wins, losses, 7])
+    expected = stats.binomtest(wins, wins + losses, alternative="greater").pvalue
+    assert sign_test(differences, 0 * differences) == pytest.approx(expected)
+    assert sign_test(differences, differences) == 1

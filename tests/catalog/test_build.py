@@ -6,7 +6,7 @@ from brian2 import Network, ms
 import ct_brian as ct
 from ct_brian.catalog.build import build_neurons, build_synapses, simulate
 from ct_brian.catalog.devices import using_device
-from ct_brian.catalog.models import parse_model
+from ct_brian.catalog.loading import parse_model
 from ct_brian.errors import DivergedError, InputError
 
 

@@ -6,7 +6,8 @@ from brian2 import get_device, ms
 from numpy.testing import assert_allclose
 
 from ct_brian.catalog.devices import using_device
-from ct_brian.catalog.models import Rule, load_rule
+from ct_brian.catalog.loading import load_rule
+from ct_brian.catalog.models import Rule
 from ct_brian.discrete import arrays, run_rule, summarise_rule
 from ct_brian.errors import DivergedError, InputError
 

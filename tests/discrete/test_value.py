@@ -5,7 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from ct_brian.catalog.devices import using_device
-from ct_brian.catalog.models import Neuron, Rule, load_neuron, load_rule
+from ct_brian.catalog.loading import load_neuron, load_rule
+from ct_brian.catalog.models import Neuron, Rule
 from ct_brian.discrete import ValueNetwork
 from ct_brian.errors import DivergedError, InputError
 
@@ -179,6 +180,7 @@ def test_bad_episodes(episodes, rewards, message):
         ({"rates": np.nan}, "rates is NaN"),
         ({"weights": [np.ones((4, 3)), np.ones(3)]}, "weights have the shapes"),
         ({"hidden": "lif"}, "fires spikes"),
+        ({"hidden": load_rule("causality")}, "'causality' is a rule, not a neuron"),
         ({"hidden": Neuron(label="two", equations="dv/dt = -v/ms : 1\no = v*I : 1")}, "smooth function"),
         ({"rule": "pair-stdp"}, "'pair-stdp' needs spikes"),
     ],

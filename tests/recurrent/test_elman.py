@@ -4,7 +4,7 @@ from brian2 import ms
 from elman_reference import learn_sequence
 from scipy.integrate import solve_ivp
 
-from ct_brian.catalog.models import load_neuron, load_rule
+from ct_brian.catalog.loading import load_neuron, load_rule
 from ct_brian.errors import DivergedError, InputError
 from ct_brian.recurrent import Elman, train_elman
 from ct_brian.recurrent.elman import as_dynamics, as_weights

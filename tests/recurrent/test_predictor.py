@@ -1,3 +1,5 @@
+import errno
+
 import numpy as np
 import pytest
 
@@ -26,6 +28,19 @@ def test_saving_overwrites_only_on_request(predictor, tmp_path):
     assert path.read_text() == "precious"
     predictor.save(path, overwrite=True)
     assert Predictor.load(path).hidden == 6
+
+
+def test_a_save_that_fails_leaves_the_older_file(predictor, tmp_path, monkeypatch):
+    def fill_the_disk(file, **arrays):
+        file.write(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    predictor.save(tmp_path / "net.npz")
+    monkeypatch.setattr(np, "savez", fill_the_disk)
+    with pytest.raises(InputError, match="No space left"):
+        predictor.save(tmp_path / "net.npz", overwrite=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["net.npz"]
+    assert np.array_equal(Predictor.load(tmp_path / "net.npz").feedback, predictor.feedback)
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,11 @@ from pydantic import Field
 
 from ct_brian.analysis.baselines import cross_correlation, granger
 from ct_brian.analysis.sampling import ScaledSignals
-from ct_brian.analysis.statistics import wilson_interval
 from ct_brian.catalog.build import build_synapses, simulate
 from ct_brian.catalog.models import Neuron, Rule
 from ct_brian.catalog.quantities import Delay, Duration
 from ct_brian.errors import InputError
-from ct_brian.protocols.base import BaseSettings, Claim, Outcome, Plot, Protocol, Results, Task
+from ct_brian.protocols.base import BaseSettings, Claim, Outcome, Plot, Protocol, Results, Task, rows_of
 from ct_brian.protocols.connectivity import direction_report, simulation
 from ct_brian.protocols.connectivity.direction_report import RAW, UNFILTERED
 from ct_brian.protocols.connectivity.simulation import WARM_UP, Drive
@@ -60,7 +59,7 @@ class Direction(Protocol):
         self._variants = {}
         for label, neuron in self.neurons.items():
             self._variants[label] = (neuron, True)
-            if not simulation.is_dynamic(neuron):
+            if not neuron.dynamic:
                 self._variants[label + UNFILTERED] = (neuron, False)
 
     def tasks(self) -> Iterable[Task]:
@@ -83,18 +82,17 @@ class Direction(Protocol):
         rows = []
         for label, margin in margins.items():
             for delay, trial_margins in zip(delays_ms, margin.reshape(-1, trials), strict=True):
-                hits = float((np.sign(trial_margins) + 1).sum() / 2)
-                low, high = wilson_interval(hits, trials)
-                metrics = {"accuracy": hits / trials, "accuracy_low": low, "accuracy_high": high}
+                accuracy, low, high = direction_report.accuracy_of(np.sign(trial_margins))
+                metrics = {"accuracy": accuracy, "accuracy_low": low, "accuracy_high": high}
                 metrics["d_prime"] = trial_margins.mean() / (trial_margins.std(ddof=1) or np.inf)
-                rows += [{"rule": label, "delay_ms": delay, "metric": k, "value": v} for k, v in metrics.items()]
+                rows += rows_of(metrics, rule=label, delay_ms=delay)
         signs = np.sign(list(margins.values())).astype(np.int8).reshape(len(margins), -1, trials)
         return Outcome(rows, {"rules": np.array(list(margins)), "delays": np.array(delays_ms), "signs": signs})
 
     def neuron_and_drive(self, task: Task) -> tuple[Neuron, np.ndarray]:
         """Every kind of neuron gets the same random numbers, so that their trials are matched."""
         neuron, lagged = self._variants[task["neuron"]]
-        dynamic, dt, lag = simulation.is_dynamic(neuron), float(self.settings.dt), task["tau_ms"] / 1e3 * lagged
+        dynamic, dt, lag = neuron.dynamic, float(self.settings.dt), task["tau_ms"] / 1e3 * lagged
         if dynamic and "tau" in neuron.parameters:
             neuron = neuron.with_parameters({"tau": lag * second})
         shape = (simulation.steps_for(task["duration_s"], dt), 2 * self.settings.trials)
@@ -105,13 +103,13 @@ class Direction(Protocol):
         return direction_report.Report(results, _distinct(self.settings.taus, 1e3)[0])
 
     def figures(self, results: Results) -> Iterable[Plot]:
-        return self._report(results).figures() if results.tasks else ()
+        return self._report(results).figures()
 
     def claims(self, results: Results) -> Iterable[Claim]:
-        return self._report(results).claims() if results.tasks else ()
+        return self._report(results).claims()
 
     def tables(self, results: Results) -> Mapping[str, pd.DataFrame]:
-        return self._report(results).tables() if results.tasks else {}
+        return self._report(results).tables()
 
     def notes(self, results: Results) -> Iterable[str]:
         return direction_report.NOTES

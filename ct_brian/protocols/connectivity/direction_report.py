@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest
 
-from ct_brian.analysis.statistics import wilson_interval
+from ct_brian.analysis.statistics import sign_test, wilson_interval
 from ct_brian.protocols.base import Claim, Plot, Results
-from ct_brian.protocols.style import GREY, new_figure, plain, styles
+from ct_brian.protocols.style import GREY, legend_below, new_figure, plain, styles
 
 RAW = "causality-raw"
 UNFILTERED = "-unfiltered"
@@ -42,7 +41,7 @@ class Report:
                     condition = task | {"rule": rule, "delay_ms": delay}
                     trials.setdefault(tuple(condition[axis] for axis in _AXES), []).append(signs)
         cells = pd.DataFrame(list(trials), columns=_AXES).assign(signs=[np.concatenate(x) for x in trials.values()])
-        cells[["accuracy", "low", "high"]] = [_accuracy(signs) for signs in cells["signs"]]
+        cells[["accuracy", "low", "high"]] = [accuracy_of(signs) for signs in cells["signs"]]
         self._cells = cells
         delays, durations = cells["delay_ms"].unique(), np.sort(cells["duration_s"].unique())
         self._longest = durations[-1]
@@ -98,13 +97,11 @@ class Report:
         return _claim(statement, cells, measured, above > len(cells) / 2 and not below)
 
     def _better(self, rule: str, control: str, statement: str) -> Claim:
-        """A sign test on matched trials in each condition with a delay."""
+        """A two-sided sign test at 5%, on matched trials in each condition with a delay."""
         both = self._matched({"rule": rule, "neuron": "lag"}, {"rule": rule, "neuron": control}).query("delay_ms > 0")
-        wins = losses = 0
-        for own, other in zip(both["signs_x"], both["signs_y"], strict=True):
-            up, down = int((own > other).sum()), int((own < other).sum())
-            if up + down and binomtest(up, up + down).pvalue < 0.05:
-                wins, losses = wins + (up > down), losses + (up < down)
+        matched = list(zip(both["signs_x"], both["signs_y"], strict=True))
+        wins = sum(sign_test(own, other) < 0.025 for own, other in matched)
+        losses = sum(sign_test(other, own) < 0.025 for own, other in matched)
         measured = (
             f"{both['accuracy_x'].mean():.0%} against {both['accuracy_y'].mean():.0%}; "
             f"better in {wins} of {len(both)} conditions with a delay, and worse in {losses}"
@@ -147,7 +144,8 @@ def _range(shares: pd.Series) -> str:
     return f"{shares.min():.1%} to {shares.max():.1%}"
 
 
-def _accuracy(signs: np.ndarray) -> tuple[float, float, float]:
+def accuracy_of(signs: np.ndarray) -> tuple[float, float, float]:
+    """The share of trials that are right, with its interval. An undecided one counts as half."""
     hits = (signs.sum() + len(signs)) / 2
     return hits / len(signs), *wilson_interval(hits, len(signs))
 
@@ -169,5 +167,5 @@ def _panels(cells: pd.DataFrame, axis: str) -> Any:
         panel.set(title=plain(f"{neuron}, {drive}"), ylim=(-3, 103), xlabel=_TITLES[axis], ylabel="right (%)")
         panel.set_xticks(range(len(ticks)), [f"{tick:g}" for tick in ticks])
         panel.label_outer()
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=min(4, 2 * len(neurons)))
+    legend_below(figure, min(4, 2 * len(neurons)))
     return figure

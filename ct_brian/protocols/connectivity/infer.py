@@ -10,6 +10,8 @@ from brian2 import have_same_dimensions, second
 from pydantic import BeforeValidator, Field
 
 from ct_brian.analysis.inference import (
+    DEFAULT_ALPHA,
+    DEFAULT_SHIFTS,
     Evidence,
     Inference,
     granger_evidence,
@@ -21,7 +23,8 @@ from ct_brian.analysis.preparation import Grid, on_grid
 from ct_brian.analysis.reading import Choice, read_recording, read_truth
 from ct_brian.analysis.sampling import FilteredSpikes, Sampled
 from ct_brian.catalog.experiment import require_distinct_labels
-from ct_brian.catalog.models import Rule, load_rule
+from ct_brian.catalog.loading import load_rule
+from ct_brian.catalog.models import Rule
 from ct_brian.catalog.quantities import Delay, Duration, Time, to_quantity
 from ct_brian.catalog.schema import at
 from ct_brian.errors import DivergedError, InputError
@@ -65,9 +68,9 @@ class Options(BaseSettings):
     """Granger's step: 3 ms for spikes, and a tenth of the correlation time for signals."""
     order: int | None = Field(default=None, ge=1, le=100)
     """Granger's number of steps back: 4 for spikes, and chosen by Akaike's criterion for signals."""
-    shifts: int = Field(default=200, ge=20, le=100_000)
+    shifts: int = Field(default=DEFAULT_SHIFTS, ge=20, le=100_000)
     """The number of circular shifts. No p-value is below its inverse."""
-    alpha: float = Field(default=0.05, gt=0, lt=1)
+    alpha: float = Field(default=DEFAULT_ALPHA, gt=0, lt=1)
     """The accepted chance of any false edge from a method among independent channels."""
 
     def seconds(self, name: str) -> float | None:
@@ -97,7 +100,7 @@ def infer(
     """
     options = Options.parse(settings, "infer")
     listed = [rules] if isinstance(rules, str | Path | Rule) else rules
-    loaded = [rule if isinstance(rule, Rule) else load_rule(rule) for rule in listed]
+    loaded = [load_rule(rule) for rule in listed]
     require_distinct_labels(loaded)
     return _Analysis(recording, truth, loaded, options).run()
 
@@ -170,13 +173,13 @@ class Infer(Protocol):
         return Outcome(inference.table, infer_report.stored(inference), inference.notes)
 
     def figures(self, results: Results) -> Iterable[Plot]:
-        return [infer_report.matrices(inference) for inference in self._restored(results)]
+        return [infer_report.matrices(self._restored(results))]
 
     def tables(self, results: Results) -> Mapping[str, pd.DataFrame]:
-        return next((infer_report.tables(inference) for inference in self._restored(results)), {})
+        return infer_report.tables(self._restored(results))
 
     def notes(self, results: Results) -> Iterable[str]:
-        return [note for inference in self._restored(results) for note in infer_report.notes(inference)]
+        return infer_report.notes(self._restored(results))
 
-    def _restored(self, results: Results) -> list[Inference]:
-        return [infer_report.restored(arrays, self.settings.alpha) for arrays in results.arrays()]
+    def _restored(self, results: Results) -> Inference:
+        return infer_report.restored(results.load_arrays(0), self.settings.alpha)

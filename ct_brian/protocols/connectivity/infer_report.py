@@ -52,7 +52,7 @@ def matrices(inference: Inference) -> Plot:
         forward = draw_matrix(axes[0, column], evidence.score, method, inference.names)
         backward = draw_matrix(axes[1, column], evidence.reversed_score, f"{method}, time reversed", inference.names)
         for image in (forward, backward):
-            figure.colorbar(image, shrink=0.7)
+            figure.colorbar(image, shrink=0.7, label="score")
         sources, targets = np.nonzero(evidence.found(inference.alpha))
         size = min(25, 4000 / len(inference.names) ** 2)
         axes[0, column].scatter(targets, sources, s=size, color=BLACK, edgecolors="white", linewidths=size**0.5 / 8)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from ct_brian.analysis.inference import DEFAULT_ALPHA
 from ct_brian.analysis.recordings import Recording, Signals
 from ct_brian.analysis.statistics import wilson_interval
 from ct_brian.catalog.models import Neuron
@@ -30,7 +31,6 @@ MOTIFS: dict[str, dict[str, int]] = {
 }
 _UNEQUAL_BIAS = (-1.0, 0.0, 1.0)
 _PAIRS = list(permutations(range(len(NAMES)), 2))
-_ALPHA = 0.05
 _PASSES = ("dependent", "edge")
 _TRAPS = {
     "chain": ("A", "C", "sees no link from A to C in the chain A, B, C"),
@@ -80,8 +80,8 @@ class Motifs(Protocol):
             for setting, (motif, trials) in product(settings, by_motif.items()):
                 evidence = [self._methods.evidence(recording, setting) for recording in trials]
                 passed = {
-                    "dependent": np.array([each.p_value <= _ALPHA for each in evidence]),
-                    "edge": np.array([each.found(_ALPHA) for each in evidence]),
+                    "dependent": np.array([each.p_value <= DEFAULT_ALPHA for each in evidence]),
+                    "edge": np.array([each.found(DEFAULT_ALPHA) for each in evidence]),
                 }
                 rows += _rows({"motif": motif, "method": setting.method, "settings": kind}, passed)
         return Outcome(rows)
@@ -119,8 +119,6 @@ class Motifs(Protocol):
                 yield Plot(name, _shares(rows), f"{task['neuron']} neurons, {task['drive']} drive. {caption}")
 
     def tables(self, results: Results) -> Mapping[str, pd.DataFrame]:
-        if not results.tasks:
-            return {}
         rows = results.rows("any_false_edge")
         table = rows.pivot_table("value", ["neuron", "drive", "method", "settings"], "motif", sort=False)
         return {
@@ -128,8 +126,6 @@ class Motifs(Protocol):
         }
 
     def claims(self, results: Results) -> Iterator[Claim]:
-        if not results.tasks:
-            return
         methods = [setting.method for setting in self._methods.defaults]
         for method in methods:
             shares = results.values("any_false_dependence", motif="unconnected", method=method, settings=DEFAULT)
@@ -149,7 +145,7 @@ class Motifs(Protocol):
         trials = shares.size * self.settings.trials
         low, high = wilson_interval(shares.sum() * self.settings.trials, trials)
         measured = f"dependent in {shares.mean():.1%} of {trials} trials ({low:.1%} to {high:.1%}){remark}"
-        return Claim(statement, measured, low <= _ALPHA)
+        return Claim(statement, measured, low <= DEFAULT_ALPHA)
 
     def notes(self, results: Results) -> Iterable[str]:
         return [

@@ -7,18 +7,17 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from ct_brian.analysis.inference import DEFAULT_ALPHA
 from ct_brian.analysis.recordings import Recording
 from ct_brian.analysis.statistics import auroc, roc_curve
 from ct_brian.catalog.models import Neuron
 from ct_brian.catalog.quantities import Duration
-from ct_brian.protocols.base import BaseSettings, Claim, Outcome, Plot, Protocol, Results, Task
+from ct_brian.protocols.base import BaseSettings, Claim, Outcome, Plot, Protocol, Results, Task, rows_of
 from ct_brian.protocols.connectivity import simulation, tuning
 from ct_brian.protocols.connectivity.infer_report import draw_matrix
 from ct_brian.protocols.connectivity.simulation import Drive
 from ct_brian.protocols.connectivity.tuning import DEFAULT, TUNED, Methods, lowest_if_missing, off_diagonal
 from ct_brian.protocols.style import GREY, new_figure, plain, styles
-
-_ALPHA = 0.05
 
 
 class RandomNetworks(Protocol):
@@ -66,8 +65,8 @@ class RandomNetworks(Protocol):
         for run, (kind, setting) in enumerate(runs):
             for copy, seed in enumerate(self.seeds):
                 evidence = self._methods.evidence(recordings[copy], setting)
-                truth, found = off_diagonal(weights[copy]) != 0, off_diagonal(evidence.found(_ALPHA))
-                dependent = off_diagonal(evidence.p_value) <= _ALPHA
+                truth, found = off_diagonal(weights[copy]) != 0, off_diagonal(evidence.found(DEFAULT_ALPHA))
+                dependent = off_diagonal(evidence.p_value) <= DEFAULT_ALPHA
                 scores[run, copy] = evidence.score
                 metrics = {
                     "auroc": auroc(lowest_if_missing(off_diagonal(evidence.score)), truth),
@@ -76,8 +75,7 @@ class RandomNetworks(Protocol):
                     "true_dependent_rate": dependent[truth].mean(),
                     "false_dependent_rate": dependent[~truth].mean(),
                 }
-                axes = {"method": setting.method, "settings": kind, "seed": seed}
-                rows += [axes | {"metric": metric, "value": value} for metric, value in metrics.items()]
+                rows += rows_of(metrics, method=setting.method, settings=kind, seed=seed)
         labels = [(setting.method, kind, setting.describe(float(self.settings.dt))) for kind, setting in runs]
         return Outcome(rows, {"labels": np.array(labels), "scores": scores, "weights": weights[:count]})
 
@@ -105,9 +103,8 @@ class RandomNetworks(Protocol):
         return edges
 
     def figures(self, results: Results) -> Iterator[Plot]:
-        if results.tasks:
-            yield Plot("roc", _curves(results), "ROC curves over all networks: tuned (solid) and default (dotted).")
-            yield Plot("matrices", _matrices(results), "The first network's edges, and each tuned method's scores.")
+        yield Plot("roc", _curves(results), "ROC curves over all networks: tuned (solid) and default (dotted).")
+        yield Plot("matrices", _matrices(results), "The first network's edges, and each tuned method's scores.")
 
     def tables(self, results: Results) -> Mapping[str, pd.DataFrame]:
         rows = []
@@ -162,5 +159,5 @@ def _matrices(results: Results) -> Any:
         draw_matrix(row[0], arrays["weights"][0], f"truth: {task['neuron']}, {task['drive']}")
         tuned = arrays["labels"][:, 1] == TUNED
         for panel, method, scores in zip(row[1:], arrays["labels"][tuned, 0], arrays["scores"][tuned], strict=True):
-            figure.colorbar(draw_matrix(panel, scores[0], method), shrink=0.7)
+            figure.colorbar(draw_matrix(panel, scores[0], method), shrink=0.7, label="score")
     return figure

@@ -10,7 +10,6 @@ from scipy.signal import lfilter
 import ct_brian.language as language
 from ct_brian.analysis.recordings import Recording, Signals, Spikes
 from ct_brian.catalog.build import build_neurons, simulate
-from ct_brian.catalog.expressions import Line
 from ct_brian.catalog.models import Neuron
 from ct_brian.errors import InputError
 
@@ -23,16 +22,6 @@ WARM_UP = 0.5
 _NOISE_TAU = 0.02
 _PULSE_RATE, _PULSE_WIDTH, _PULSE_PEAK, _PULSE_BIAS, _PULSE_NOISE = 2.0, 0.04, 3.7, -2.0, 0.1
 _SPIKING_TAU, _SPIKING_MEAN, _SPIKING_NOISE = 0.002, 0.6, 0.25
-
-
-def is_differential(line: Line) -> bool:
-    """Whether a line is a differential equation."""
-    return line.text.lstrip().startswith(f"d{line.name}")
-
-
-def is_dynamic(neuron: Neuron) -> bool:
-    """Whether the neuron has a differential equation."""
-    return any(map(is_differential, neuron.lines))
 
 
 def conditions(neurons: Mapping[str, Neuron], drives: Iterable[Drive]) -> list[dict[str, str]]:
@@ -52,7 +41,7 @@ def resting_output(neuron: Neuron, drive: str) -> float:
 def matched_drive(neuron: Neuron, kind: str, shape: tuple[int, int], dt: float, rng: np.random.Generator) -> np.ndarray:
     """`make_drive` for this neuron's own lag; a static neuron gets its drive through the lag that it lacks."""
     lag = float(neuron.parameters.get("tau", _NOISE_TAU))
-    return make_drive(kind, shape, dt, rng, lag=lag, filtered=not is_dynamic(neuron))
+    return make_drive(kind, shape, dt, rng, lag=lag, filtered=not neuron.dynamic)
 
 
 def make_drive(

@@ -11,7 +11,6 @@ from ct_brian.catalog.devices import using_device
 from ct_brian.catalog.models import Rule
 from ct_brian.discrete import run_rule, summarise_rule
 from ct_brian.errors import DivergedError, InputError
-from ct_brian.protocols.connectivity.simulation import is_differential
 
 
 def prepared(rule: Rule, dt: float) -> StepTable | Tracer:
@@ -36,7 +35,7 @@ def prepared(rule: Rule, dt: float) -> StepTable | Tracer:
 def is_running_sum(rule: Rule) -> bool:
     """Whether the readout only adds up. Its score is then its last value, and not its time mean as for a trace."""
     line = next(line for line in rule.lines if line.name == rule.readout)
-    return line.is_declaration or (is_differential(line) and line.name not in line.reads)
+    return line.is_declaration or (line.is_differential and line.name not in line.reads)
 
 
 def _measured(rule: Rule, dt: float) -> StepTable:

@@ -7,7 +7,14 @@ from itertools import product
 import numpy as np
 
 from ct_brian.analysis.baselines import granger
-from ct_brian.analysis.inference import Evidence, granger_evidence, granger_model, partial_label, trace_evidence
+from ct_brian.analysis.inference import (
+    DEFAULT_SHIFTS,
+    Evidence,
+    granger_evidence,
+    granger_model,
+    partial_label,
+    trace_evidence,
+)
 from ct_brian.analysis.preparation import Grid, on_grid
 from ct_brian.analysis.readouts import trace_scores
 from ct_brian.analysis.recordings import Recording
@@ -25,7 +32,6 @@ NOTE = (
 )
 _SCALES, _LAGS = (0.1, 0.3, 1.0, 3.0), (0.5, 1.0, 1.5)
 _STEPS, _ORDERS = (0.25, 0.5, 1.0, 2.0), (1, 2, 4)
-_SHIFTS = 200
 
 
 @dataclass(frozen=True)
@@ -75,9 +81,9 @@ class Methods:
         """Scores and p-values, as `infer` computes them."""
         sampled, widened = self._sampled(recording, setting)
         if setting.rule is None:
-            found = granger_evidence(*granger_model(sampled, 1, setting.step, setting.order), _SHIFTS)
+            found = granger_evidence(*granger_model(sampled, 1, setting.step, setting.order), DEFAULT_SHIFTS)
         else:
-            found = trace_evidence(sampled, self._rules[setting.rule], setting.lag, _SHIFTS)[setting.partial]
+            found = trace_evidence(sampled, self._rules[setting.rule], setting.lag, DEFAULT_SHIFTS)[setting.partial]
         return Evidence(*map(widened, vars(found).values()))
 
     def _candidates(self, default: Setting, delay: float) -> list[Setting]:

@@ -12,13 +12,13 @@ from pydantic import Field
 from ct_brian.catalog.models import Neuron
 from ct_brian.catalog.quantities import Duration
 from ct_brian.errors import DivergedError, InputError
-from ct_brian.protocols.base import Claim, Outcome, Plot, Results, Task
+from ct_brian.protocols.base import Claim, Outcome, Plot, Results, Task, rows_of
 from ct_brian.protocols.corridor.claims import CAUSALITY, LONG
-from ct_brian.protocols.corridor.figures import band, legend_below
-from ct_brian.protocols.corridor.learning import ERRORS, CorridorProtocol, rows_of
+from ct_brian.protocols.corridor.figures import band
+from ct_brian.protocols.corridor.learning import ERRORS, CorridorProtocol
 from ct_brian.protocols.corridor.task import Corridor, LearningSettings
 from ct_brian.protocols.corridor.verdicts import below, claim
-from ct_brian.protocols.style import BLACK, BLUE, GREEN, ORANGE, PINK, SKY, new_figure, plain
+from ct_brian.protocols.style import BLACK, BLUE, GREEN, ORANGE, PINK, SKY, legend_below, new_figure, plain
 
 DISCRETE: dict[str, Any] = {"neuron": "discrete", "tau_ms": 0.0, "dt_ms": 1.0}
 _SETTLE = 20  # time constants
@@ -90,7 +90,7 @@ class Continuous(CorridorProtocol):
             axis.set(title=f"{plain(label)}\n{title}", xlabel="tau (ms)", xscale="log", yscale="log")
             axis.set_xticks(self._times("taus"), [f"{tau:g}" for tau in self._times("taus")])
             axis.set_xticks([], minor=True)
-        legend_below(figure, axes[0, 0], columns=4)
+        legend_below(figure, columns=4)
         caption = (
             "The bridge: errors after the last episode as tau and dt shrink, beside those of the discrete network."
         )

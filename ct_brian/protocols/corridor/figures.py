@@ -10,7 +10,18 @@ from matplotlib.figure import Figure
 
 from ct_brian.protocols.base import Results
 from ct_brian.protocols.corridor.task import INPUTS_PER_REGION, Corridor
-from ct_brian.protocols.style import BLACK, BLUE, GREEN, GREY, ORANGE, new_figure, plain, styles
+from ct_brian.protocols.style import (
+    BLACK,
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    legend_below,
+    new_figure,
+    plain,
+    styles,
+    wrapped_figure,
+)
 
 
 def band(axis: Any, rows: pd.DataFrame, across: str, **style: Any) -> None:
@@ -21,34 +32,26 @@ def band(axis: Any, rows: pd.DataFrame, across: str, **style: Any) -> None:
         axis.fill_between(spread.index, spread["min"], spread["max"], color=style["color"], alpha=0.15, linewidth=0)
 
 
-def legend_below(figure: Figure, axis: Any, columns: int = 5) -> None:
-    """One legend for the figure, from the lines of one of its plots."""
-    figure.legend(*axis.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
-
-
 def learning_curves(results: Results, rules: Iterable[str], metrics: Mapping[str, str], *, log: bool) -> Figure:
     """A plot for each metric, by its title, against the episode."""
     figure, (axes,) = new_figure(1, len(metrics), panel=(4.6, 3.5))
     for axis, letter, (metric, title) in zip(axes, "ab", metrics.items(), strict=True):
         for label, style in styles(rules).items():
             band(axis, results.rows(metric, rule=label), "episode", **style)
-        axis.set(title=f"({letter}) {title}", xlabel="Episode", yscale="log" if log else "linear")
-    legend_below(figure, axes[0])
+        axis.set(title=f"({letter}) {title}", xlabel="episode", yscale="log" if log else "linear")
+    legend_below(figure)
     return figure
 
 
 def value_curves(curves: Mapping[str, tuple[Any, Any]], rules: Iterable[str]) -> Figure:
     """A plot for each rule, of its values and the ideal ones."""
-    columns = min(3, len(curves))
-    figure, axes = new_figure(-(-len(curves) // columns), columns, panel=(3.6, 2.8), sharey=True)
+    figure, axes = wrapped_figure(len(curves), 3, panel=(3.6, 2.8), sharey=True)
     for axis, (label, (values, ideal)) in zip(axes.flat, curves.items(), strict=False):
         axis.plot(values, **styles(rules)[label] | {"linewidth": 1, "linestyle": "-", "label": "learnt"})
         axis.plot(ideal, color=BLACK, linestyle=":", linewidth=1, label="ideal")
-        axis.set(title=plain(label), xlabel="Step", ylim=(0, 1.02))
-    for axis in axes.flat[len(curves) :]:
-        axis.set_axis_off()
+        axis.set(title=plain(label), xlabel="step", ylim=(0, 1.02))
     for axis in axes[:, 0]:
-        axis.set_ylabel("Value")
+        axis.set_ylabel("value")
     axes[0, 0].legend(loc="upper left")
     return figure
 
@@ -67,8 +70,8 @@ def task(corridor: Corridor, hidden: int) -> Figure:
     names = [f"region {region + 1}\n{steps} steps" for region, steps in enumerate(corridor.lengths[:shown])]
     field.set_xticks(np.arange(shown) + 0.5, names)
     title = f"{len(corridor.lengths)} regions and {corridor.steps:,} steps, then a reward of 1"
-    field.set(title=title, ylabel="The region's own three inputs", xlim=(0, shown))
-    legend_below(figure, field)
+    field.set(title=title, ylabel="the region's own three inputs", xlim=(0, shown))
+    legend_below(figure)
     _network(network, [f"{inputs.shape[1]} inputs", f"{hidden} hidden", "value"])
     return figure
 

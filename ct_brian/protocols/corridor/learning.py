@@ -8,7 +8,7 @@ import pandas as pd
 from ct_brian.catalog.models import Rule
 from ct_brian.discrete import Pass, ValueNetwork
 from ct_brian.errors import InputError
-from ct_brian.protocols.base import Claim, Protocol, Results
+from ct_brian.protocols.base import Claim, Protocol, Results, rows_of
 from ct_brian.protocols.corridor import verdicts
 from ct_brian.protocols.corridor.task import Corridor, TaskSettings, first_weights
 from ct_brian.sequences import Array
@@ -109,11 +109,6 @@ def learn(
         **options,
     )
     network.learn([corridor.inputs()], 1, passes=settings.episodes, evaluate_after=evaluate_after, watch=watch)
-
-
-def rows_of(metrics: dict[str, Any], **axes: Any) -> list[dict[str, Any]]:
-    """Long rows for the metrics that have a value."""
-    return [{**axes, "metric": name, "value": value} for name, value in metrics.items() if value is not None]
 
 
 def by_seed(results: Results, metric: str, **axes: Any) -> pd.Series:

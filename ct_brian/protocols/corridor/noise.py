@@ -12,11 +12,11 @@ from ct_brian.catalog.quantities import Duration
 from ct_brian.discrete.synapses import reads_change
 from ct_brian.protocols.base import Claim, Outcome, Plot, Results, Task
 from ct_brian.protocols.corridor.claims import CAUSALITY, LONG
-from ct_brian.protocols.corridor.figures import band, legend_below
+from ct_brian.protocols.corridor.figures import band
 from ct_brian.protocols.corridor.learning import ERRORS, CorridorProtocol
 from ct_brian.protocols.corridor.task import Corridor, LearningSettings
 from ct_brian.protocols.corridor.verdicts import below, claim
-from ct_brian.protocols.style import new_figure, styles
+from ct_brian.protocols.style import legend_below, new_figure, styles
 
 
 class Noise(CorridorProtocol):
@@ -48,7 +48,7 @@ class Noise(CorridorProtocol):
                     smoothed = {"linestyle": "--", "label": f"{style['label']}, smoothed over {smoothing:g} ms"}
                     band(axis, rows, "noise", **style | (smoothed if smoothing else {}))
             axis.set(title=title, xlabel="SD of the noise", yscale="log", xticks=self._noises())
-        legend_below(figure, axes[0], columns=3)
+        legend_below(figure, columns=3)
         yield Plot("noise", figure, f"Both errors on clean inputs, after {self.settings.episodes} noisy episodes.")
 
     def judge(self, results: Results) -> Iterator[Claim]:

@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field
 
 from ct_brian.discrete import Pass
-from ct_brian.protocols.base import Claim, Outcome, Plot, Results, Task
+from ct_brian.protocols.base import Claim, Outcome, Plot, Results, Task, rows_of
 from ct_brian.protocols.corridor import figures
 from ct_brian.protocols.corridor.claims import paper_claims
-from ct_brian.protocols.corridor.learning import ERRORS, CorridorProtocol, learn, rows_of
+from ct_brian.protocols.corridor.learning import ERRORS, CorridorProtocol, learn
 from ct_brian.protocols.corridor.task import Corridor, LearningSettings, correlation, first_weights
 
 CORRELATIONS = {"weight_correlation": "Mean correlation of W", "change_correlation": "Mean correlation of W - W0"}

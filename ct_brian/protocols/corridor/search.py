@@ -11,10 +11,10 @@ from pydantic import Field
 
 from ct_brian.discrete import Pass
 from ct_brian.errors import DivergedError
-from ct_brian.protocols.base import Outcome, Plot, Results, Task
-from ct_brian.protocols.corridor.learning import CorridorProtocol, learn, rows_of
+from ct_brian.protocols.base import Outcome, Plot, Results, Task, rows_of
+from ct_brian.protocols.corridor.learning import CorridorProtocol, learn
 from ct_brian.protocols.corridor.task import Corridor, TaskSettings
-from ct_brian.protocols.style import BLACK, RED, new_figure, plain
+from ct_brian.protocols.style import BLACK, RED, plain, wrapped_figure
 
 RATES = ["eta_hidden", "eta_output"]
 _Rates = Annotated[list[Annotated[float, Field(gt=0)]], Field(min_length=1, max_length=100)]
@@ -63,12 +63,9 @@ class Search(CorridorProtocol):
         return Outcome(rows_of({"unstable": 0, "swing": swing(), **errors}))
 
     def figures(self, results: Results) -> Iterator[Plot]:
-        columns = min(3, len(self.rules))
-        figure, axes = new_figure(-(-len(self.rules) // columns), columns, panel=(4.4, 3.6))
+        figure, axes = wrapped_figure(len(self.rules), 3, panel=(4.4, 3.6))
         for axis, label in zip(axes.flat, self.rules, strict=False):
             self._heat_map(axis, label, self._stable(results, label))
-        for axis in axes.flat[len(self.rules) :]:
-            axis.set_axis_off()
         caption = (
             "The mean product of the two errors. A ring marks the least; a cross, rates at which a seed oscillated."
         )
@@ -110,7 +107,7 @@ class Search(CorridorProtocol):
         axis.plot(*np.nonzero(np.isnan(cells))[::-1], "x", color=BLACK)
         if len(stable):
             image = axis.imshow(cells, origin="lower", aspect="auto", norm=LogNorm())
-            axis.figure.colorbar(image, ax=axis)
+            axis.figure.colorbar(image, ax=axis, label="error_product")
             row, column = np.unravel_index(np.nanargmin(cells), cells.shape)
             axis.plot(column, row, "o", color=RED, markerfacecolor="none", markersize=13, markeredgewidth=2)
         axis.set_xticks(range(len(hidden)), [f"{rate:g}" for rate in hidden], rotation=45)

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from ct_brian.protocols.base import Claim, Outcome, Plot, Results, Task
 from ct_brian.protocols.corridor.claims import CAUSALITY, LONG
-from ct_brian.protocols.corridor.figures import band, legend_below
+from ct_brian.protocols.corridor.figures import band
 from ct_brian.protocols.corridor.learning import ERRORS, CorridorProtocol
 from ct_brian.protocols.corridor.task import Corridor, LearningSettings
 from ct_brian.protocols.corridor.verdicts import below, claim
-from ct_brian.protocols.style import new_figure, styles
+from ct_brian.protocols.style import legend_below, new_figure, styles
 
 
 class Stretch(CorridorProtocol):
@@ -42,8 +42,8 @@ class Stretch(CorridorProtocol):
                 for stretch, line in zip(self.stretches(), cycle(("-", "--", ":", "-."))):
                     own = {"linestyle": line, "label": f"{style['label']}, stretch {stretch:g}"}
                     band(axis, results.rows(metric, rule=label, stretch=stretch), "episode", **style | own)
-            axis.set(title=title, xlabel="Episode", yscale="log")
-        legend_below(figure, axes[0], columns=2)
+            axis.set(title=title, xlabel="episode", yscale="log")
+        legend_below(figure, columns=2)
         caption = "Both errors at each pace. The TD error is summed over the steps that stand for one step of the task."
         yield Plot("stretch", figure, caption)
 

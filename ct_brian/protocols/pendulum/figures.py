@@ -6,10 +6,10 @@ import pandas as pd
 from ct_brian.protocols.base import Plot, Results
 from ct_brian.protocols.pendulum.swings import TIME_STEP
 from ct_brian.protocols.pendulum.table1 import PAPER, SPANS
-from ct_brian.protocols.style import BLACK, new_figure, styles
+from ct_brian.protocols.style import BLACK, legend_below, new_figure, styles
 from ct_brian.recurrent import METHODS
 
-_STYLES = styles([*PAPER, *METHODS], markers=True)
+_STYLES = styles(METHODS, markers=True)
 _AXIS_LABELS = {"length": "length of prediction (steps)", "period": "period of observation (steps)"}
 
 
@@ -26,8 +26,7 @@ def errors(measured: pd.DataFrame) -> Plot:
             theirs.loglog(spans, PAPER.loc[metrics, method], **_STYLES[method])
         ours.set(title="Measured", xlabel=_AXIS_LABELS[evaluation], ylabel="mean squared error")
         theirs.set(title="The paper's Table 1", xlabel=_AXIS_LABELS[evaluation], ylabel="mean squared error (no units)")
-    lines = {line.get_label(): line for axis in axes[0] for line in axis.lines}
-    figure.legend(handles=list(lines.values()), loc="outside lower center", ncols=len(lines))
+    legend_below(figure, len(METHODS))
     return Plot("errors", figure, "Prediction error: medians and quartiles over the seeds, beside the paper's figures.")
 
 

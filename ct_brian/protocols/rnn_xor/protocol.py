@@ -11,7 +11,7 @@ from pydantic import Field
 from ct_brian.catalog.models import Neuron, Rule
 from ct_brian.discrete.layers import activation
 from ct_brian.errors import InputError
-from ct_brian.protocols.base import BaseSettings, Claim, Outcome, Plot, Protocol, Results, Task
+from ct_brian.protocols.base import BaseSettings, Claim, Outcome, Plot, Protocol, Results, Task, rows_of
 from ct_brian.protocols.rnn_xor import report
 from ct_brian.protocols.rnn_xor.bptt import train_bptt
 from ct_brian.protocols.rnn_xor.tasks import TOLERANCE, patterns
@@ -95,13 +95,10 @@ class RnnXor(Protocol):
                 "truncated-bptt": (settings.truncated_rate / gap**0.5, settings.truncation),
             }[label]
             ends = [train_bptt(trials, *learner, rate, settings.readout_rate, depth) for learner in learners]
-        return Outcome(
-            [
-                {"seed": seed, "metric": metric, "value": value}
-                for seed, (_, progress) in zip(seeds, ends, strict=True)
-                for metric, value in _metrics(progress, len(trials))
-            ]
-        )
+        rows = []
+        for seed, (_, progress) in zip(seeds, ends, strict=True):
+            rows += rows_of(_metrics(progress, len(trials)), seed=seed)
+        return Outcome(rows)
 
     def _models(self, neuron: Neuron, rule: Rule, gap: int) -> tuple[Any, Rule]:
         settings = self.settings_for(rule.label)
@@ -128,10 +125,10 @@ class RnnXor(Protocol):
             yield f"{diverged} runs diverged. They count as not solved, and results.csv marks each as 'diverged'."
 
 
-def _metrics(progress: Progress, patterns: int) -> Iterator[tuple[str, float]]:
-    yield "solved", float(progress.solved)
-    yield "diverged", float(progress.diverged)
-    if not progress.diverged:
-        yield "error", progress.errors[-1]
-    if progress.solved:
-        yield "trials", float(progress.epochs[-1] * patterns)
+def _metrics(progress: Progress, patterns: int) -> dict[str, float | None]:
+    return {
+        "solved": progress.solved,
+        "diverged": progress.diverged,
+        "error": None if progress.diverged else progress.errors[-1],
+        "trials": progress.epochs[-1] * patterns if progress.solved else None,
+    }

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 import pandas as pd
-from scipy.stats import binomtest
 
+from ct_brian.analysis.statistics import sign_test
 from ct_brian.protocols.base import Claim, Plot, Results
-from ct_brian.protocols.style import new_figure, plain, styles
+from ct_brian.protocols.style import legend_below, new_figure, plain, styles
 
 _RIVALS = {
     "no-trace": "no trace",
@@ -42,8 +42,7 @@ def figure(results: Results) -> Plot:
         axis.minorticks_off()
     for axis in axes[:, 0]:
         axis.set_ylabel("share of seeds that solve it")
-    lines = {line.get_label(): line for axis in axes.flat for line in axis.lines}
-    drawing.legend(handles=list(lines.values()), loc="outside lower center", ncols=min(5, 2 * axes.shape[1]))
+    legend_below(drawing, min(5, 2 * axes.shape[1]))
     return Plot("solved", drawing, "How often each learner solves each task, as the gap before the target grows.")
 
 
@@ -65,8 +64,7 @@ def claims(results: Results) -> Iterator[Claim]:
 def _comparison(statement: str, pairs: pd.DataFrame) -> Claim:
     """A one-sided sign test on the seeds that only one of the two learners solves."""
     ours, theirs = pairs.dropna().to_numpy().T
-    wins, losses = int((ours > theirs).sum()), int((ours < theirs).sum())
-    p = float(binomtest(wins, wins + losses, alternative="greater").pvalue) if wins else 1.0
+    p, ahead = sign_test(ours, theirs), bool(ours.sum() > theirs.sum())
     measured = f"{ours.sum():.0f} against {theirs.sum():.0f} of {len(ours)} seeds, p = {p:.2g}"
-    undecided = wins > losses and p >= _SIGNIFICANCE
-    return Claim(statement, measured + (": more seeds are needed" * undecided), None if undecided else wins > losses)
+    undecided = ahead and p >= _SIGNIFICANCE
+    return Claim(statement, measured + (": more seeds are needed" * undecided), None if undecided else ahead)

@@ -11,7 +11,8 @@ from pydantic import PositiveFloat
 
 from ct_brian.catalog.build import build_synapses, simulate
 from ct_brian.catalog.devices import using_device
-from ct_brian.catalog.models import Neuron, Rule, load_neuron, load_rule
+from ct_brian.catalog.loading import load_neuron, load_rule
+from ct_brian.catalog.models import Neuron, Rule
 from ct_brian.catalog.quantities import Duration
 from ct_brian.errors import InputError
 from ct_brian.protocols.base import BaseSettings
@@ -179,8 +180,8 @@ def weight_changes(
     listed = [patterns] if isinstance(patterns, Pattern) else list(patterns)
     for wrong in (pattern for pattern in listed if not isinstance(pattern, Pattern)):
         raise InputError(f"patterns: {wrong!r:.60} is not a pattern. Make one with pairing() or spike_times().")
-    rule = rule if isinstance(rule, Rule) else load_rule(rule)
-    neuron = neuron if isinstance(neuron, Neuron) else load_neuron(neuron)
+    rule = load_rule(rule)
+    neuron = load_neuron(neuron)
     checked = BenchSettings.parse(settings, "settings")
     if not listed:
         return np.empty(0)

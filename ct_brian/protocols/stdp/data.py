@@ -9,7 +9,7 @@ import pandas as pd
 
 from ct_brian.catalog.schema import at
 from ct_brian.errors import InputError
-from ct_brian.protocols.base import Claim, InputFile, Outcome, Plot, Protocol, Results, Task
+from ct_brian.protocols.base import Claim, InputFile, Outcome, Plot, Protocol, Results, Task, rows_of
 from ct_brian.protocols.stdp import data_figures
 from ct_brian.protocols.stdp.bench import spike_steps
 from ct_brian.protocols.stdp.comparison import Comparison, FitSettings, Fitted, require_fittable
@@ -78,7 +78,7 @@ class Data(Protocol):
                 "found": np.array([describe(fit.parameters), ", ".join(fit.at_bound)]),
             }
             notes = [f"{task['rule']} on {task['dataset']}: {fault}" for fault in _faults(fit, data)]
-        return Outcome([{"metric": name, "value": value} for name, value in metrics.items()], arrays, notes)
+        return Outcome(rows_of(metrics), arrays, notes)
 
     def figures(self, results: Results) -> Iterator[Plot]:
         for name, data in self.datasets.items():

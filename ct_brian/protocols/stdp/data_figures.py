@@ -7,7 +7,7 @@ import numpy as np
 
 from ct_brian.protocols.base import Plot, Results, Task
 from ct_brian.protocols.stdp.datasets import PUBLISHED, Dataset
-from ct_brian.protocols.style import BLACK, GREY, new_figure, plain, styles
+from ct_brian.protocols.style import BLACK, GREY, legend_below, new_figure, plain, styles
 
 ERRORS = {"error_published": "file's parameters", "error_fit": "fitted", "error_loo": "left out of the fit"}
 _MARKS: dict[str, dict[str, Any]] = {
@@ -36,7 +36,7 @@ def predictions(results: Results, name: str, data: Dataset, rules: Iterable[str]
         axes.set(title=_name(task, tasks), xlabel="weight change", xlim=limits)
     grid[0, 0].set_yticks(rows, map(plain, data.labels))
     grid[0, 0].invert_yaxis()
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    legend_below(figure, 4)
     number = list(dict.fromkeys(task["dataset"] for task in results.tasks)).index(name) + 1
     caption = f"{PUBLISHED.get(name, name)}. A mark at the edge of a panel lies beyond it."
     return Plot(name if name in PUBLISHED else f"data-{number}", figure, caption)
@@ -58,7 +58,7 @@ def errors(results: Results, datasets: dict[str, Dataset], rules: Iterable[str])
         axes.axvline(data.error(0 * data.change), color=GREY, linewidth=0.8, linestyle=":", label="no change")
         axes.set(title=plain(name), xscale="log", xlabel="mean squared error (SEM²)", ylim=(len(kinds) - 0.5, -0.5))
     grid[0, 0].set_yticks(range(len(kinds)), [_name(kind, kinds) for kind in kinds])
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    legend_below(figure, 3)
     return Plot(
         "errors", figure, "Less is better. Only the error on points left out allows for the number of parameters."
     )

@@ -12,10 +12,10 @@ from scipy.stats import binomtest, qmc
 from ct_brian.catalog.models import Rule
 from ct_brian.catalog.quantities import Duration, Rate
 from ct_brian.errors import InputError
-from ct_brian.protocols.base import Claim, Outcome, Plot, Protocol, Results, Task
+from ct_brian.protocols.base import Claim, Outcome, Plot, Protocol, Results, Task, rows_of
 from ct_brian.protocols.stdp.ranges import Ranges, describe
 from ct_brian.protocols.stdp.reward_task import TaskSettings, credit
-from ct_brian.protocols.style import GREY, new_figure, styles
+from ct_brian.protocols.style import GREY, legend_below, new_figure, styles
 
 RELIABLE = 0.9
 MAX_STORED = 10**8
@@ -65,15 +65,13 @@ class DistalReward(Protocol):
             rng = np.random.default_rng([task["seed"], settings.steps(delay * second)])
             (got,) = credit(rule, settings, delay * second, stray, rng, chosen)
             metrics = {"accuracy": got.accuracy, "separation": got.separation, "strength": got.strength}
-            rows += [{"delay_s": delay, "metric": name, "value": value} for name, value in metrics.items()]
+            rows += rows_of(metrics, delay_s=delay)
         untuned = settings.candidates and not chosen
         notes = [f"{task['rule']} was not tuned: its file gives no [bounds]."] if untuned else []
         return Outcome(rows, {"tuned": np.array([describe({key: one[0] for key, one in chosen.items()})])}, notes)
 
     def figures(self, results: Results) -> Iterator[Plot]:
         strays = sorted({task["stray_hz"] for task in results.tasks})
-        if not strays:
-            return
         chance = 1 / self.settings.inputs
         figure, grid = new_figure(2, len(strays), panel=(3.6, 2.8), sharex=True, sharey="row")
         for (top, bottom), stray in zip(grid.T, strays, strict=True):
@@ -90,9 +88,7 @@ class DistalReward(Protocol):
                 axes.axvline(float(self.settings.tuned_at), color=GREY, linewidth=0.8, zorder=0, label="tuned here")
         grid[0, 0].set_ylabel("right synapse gains most")
         grid[1, 0].set_ylabel("its lead, relative to where tuned")
-        figure.legend(
-            *grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=min(2 * len(strays), 6)
-        )
+        legend_below(figure, min(2 * len(strays), 6))
         caption = (
             "Above: the share of networks in which the right synapse gains most, with its 95% interval. Below: how "
             "much more it gains than the others, which sets the learning rate that a rule needs. Values beyond 0.001 "

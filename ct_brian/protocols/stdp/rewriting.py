@@ -17,7 +17,7 @@ def names_read(rule: Rule) -> set[str]:
 
 def moves_between_spikes(rule: Rule) -> bool:
     """Whether the rule has a differential equation that must be integrated step by step."""
-    return any(_is_differential(line) and "event-driven" not in line.text for line in rule.lines)
+    return any(line.is_differential and not line.is_event_driven for line in rule.lines)
 
 
 def readable_at_any_time(rule: Rule) -> Rule:
@@ -27,7 +27,7 @@ def readable_at_any_time(rule: Rule) -> Rule:
     while pending:
         needed |= pending
         pending = {name for known in pending for name in lines[known].reads if name in lines} - needed
-    if not any("event-driven" in lines[name].text for name in needed):
+    if not any(lines[name].is_event_driven for name in needed):
         return rule
     return rule.model_copy(update={"equations": rule.equations.replace("event-driven", "clock-driven")})
 
@@ -48,12 +48,8 @@ def paced(model: AnyModel, suffix: str) -> AnyModel:
             return line.text
         left, _, rest = line.text.partition("=")
         right, _, unit = rest.partition(":")
-        factor = f"{pace}*" if _is_differential(line) else ""
+        factor = f"{pace}*" if line.is_differential else ""
         return f"{left}= {factor}({on_own_clock(right)}) :{unit.replace('event-driven', 'clock-driven')}"
 
     statements = {key: on_own_clock(getattr(model, key)) for key in model.statement_keys}
     return model.model_copy(update={"equations": "\n".join(map(equation, model.lines)), "method": None, **statements})
-
-
-def _is_differential(line: Line) -> bool:
-    return "/" in line.text.partition("=")[0] and not line.is_declaration

@@ -8,7 +8,8 @@ import numpy as np
 from brian2 import Clock, TimedArray, ms, second
 
 from ct_brian.catalog.build import build_neurons
-from ct_brian.catalog.models import Neuron, load_neuron
+from ct_brian.catalog.loading import load_neuron
+from ct_brian.catalog.models import Neuron
 from ct_brian.protocols.stdp.rewriting import paced
 
 PULSE = 40 * ms

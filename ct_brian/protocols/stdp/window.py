@@ -88,9 +88,8 @@ class Window(Protocol):
                 )
 
     def figures(self, results: Results) -> Iterator[Plot]:
-        if results.tasks:
-            yield window_figures.windows(results, self.rules, self.exact)
-            yield window_figures.time_courses(results, self.rules)
+        yield window_figures.windows(results, self.rules, self.exact)
+        yield window_figures.time_courses(results, self.rules)
 
     def tables(self, results: Results) -> dict[str, pd.DataFrame]:
         rows = []

@@ -45,10 +45,7 @@ def time_courses(signal: Signal, neuron: str, courses: Mapping[str, Arrays], mar
 def warps(signal: Signal, replays: Sequence[Warp], courses: Mapping[str, Arrays]) -> Any:
     """The warps themselves, and each trace under them against the signal's own time."""
     panels = len(courses) + 1
-    across = 2 if panels <= 4 else 3
-    figure, grid = style.new_figure(-(-panels // across), across, panel=(4.0, 2.7))
-    for unused in grid.flat[panels:]:
-        unused.remove()
+    figure, grid = style.wrapped_figure(panels, 2 if panels <= 4 else 3, panel=(4.0, 2.7))
     scale, unit = _time_unit(signal)
     start, length = scale * signal.times[0], scale * signal.duration
     dashes: list[Any] = ["-", *((0, pattern) for pattern, _ in zip(cycle(_DASHES), replays[1:], strict=False))]

@@ -15,7 +15,7 @@ from ct_brian.catalog.build import build_neurons, build_synapses, simulate
 from ct_brian.catalog.quantities import Delay, Duration
 from ct_brian.errors import InputError
 from ct_brian.language import NeuronGroup, StateMonitor
-from ct_brian.protocols.base import BaseSettings, Claim, InputFile, Outcome, Plot, Protocol, Results, Task
+from ct_brian.protocols.base import BaseSettings, Claim, InputFile, Outcome, Plot, Protocol, Results, Task, rows_of
 from ct_brian.protocols.traces import claims, figures, steps
 from ct_brian.protocols.traces.signals import MARKS, Warp, demonstration, read_signal
 
@@ -86,7 +86,7 @@ class Traces(Protocol):
             measured = {"final": course[-1], "output_variation": np.abs(np.diff(played[: len(phase)])).sum()}
             if span := np.ptp(courses[0]):
                 measured["warp_distance"] = np.abs(course - courses[0]).mean() / span
-            rows += [{"warp": warp.label, "metric": metric, "value": value} for metric, value in measured.items()]
+            rows += rows_of(measured, warp=warp.label)
         times = np.linspace(1e3 * self.signal.times[0], 1e3 * self.signal.times[-1], self.settings.samples).round(9)
         arrays = {}
         for metric, recorded in (("output", output), ("trace", trace)):

@@ -12,7 +12,7 @@ from ct_brian.analysis.preparation import Grid, on_grid
 from ct_brian.analysis.readouts import StepTable, trace_scores
 from ct_brian.analysis.recordings import Signals
 from ct_brian.catalog.devices import using_device
-from ct_brian.catalog.models import load_rule
+from ct_brian.catalog.loading import load_rule
 from ct_brian.protocols.connectivity import stepping
 
 

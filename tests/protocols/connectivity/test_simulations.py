@@ -4,7 +4,7 @@ from scipy.signal import lfilter
 
 import ct_brian as ct
 from ct_brian.catalog.devices import using_device
-from ct_brian.catalog.models import load_neuron
+from ct_brian.catalog.loading import load_neuron
 from ct_brian.protocols.connectivity import simulation
 from ct_brian.protocols.connectivity.direction import Direction
 

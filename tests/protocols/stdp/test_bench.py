@@ -3,7 +3,7 @@ import pytest
 from brian2 import Hz, ms
 
 from ct_brian.catalog.devices import using_device
-from ct_brian.catalog.models import load_neuron, load_rule, parse_model
+from ct_brian.catalog.loading import load_neuron, load_rule, parse_model
 from ct_brian.errors import InputError
 from ct_brian.protocols.stdp import frequency, pairing, spike_times, triplet, weight_changes
 from ct_brian.protocols.stdp.bench import Bench, BenchSettings, Copies

@@ -4,7 +4,7 @@ from brian2 import Hz, ms
 
 import ct_brian as ct
 from ct_brian.catalog.devices import using_device
-from ct_brian.catalog.models import load_rule
+from ct_brian.catalog.loading import load_rule
 from ct_brian.errors import InputError
 from ct_brian.protocols.stdp.closed_forms import Pairing, closed_form
 from ct_brian.protocols.stdp.datasets import published

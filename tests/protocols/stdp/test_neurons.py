@@ -5,7 +5,7 @@ from scipy.integrate import solve_ivp
 
 from ct_brian.catalog.build import build_neurons, simulate
 from ct_brian.catalog.devices import using_device
-from ct_brian.catalog.models import load_neuron
+from ct_brian.catalog.loading import load_neuron
 
 
 def fire(name, inputs, duration_ms):

@@ -1,0 +1,105 @@
+"""Makes a neuron or a rule from whatever stands for one: a name, a file, or equation strings."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, cast
+
+from ct_brian.catalog.expressions import parse_equations
+from ct_brian.catalog.files import Kind, find, read_toml
+from ct_brian.catalog.models import Model, Neuron, Rule
+from ct_brian.catalog.schema import at
+from ct_brian.errors import InputError, did_you_mean
+
+
+def parse_model(content: Mapping[str, Any], origin: str, label: str, kind: Kind | None = None) -> Neuron | Rule:
+    """The model that a file's tables describe. Without `kind`, it is a rule if it has a rule's keys."""
+    rule_keys = Rule.model_fields.keys() - Neuron.model_fields.keys()
+    looks_like = "rule" if any(did_you_mean(key, ["readout"]) or key in rule_keys for key in content) else "neuron"
+    if "protocol" in content:
+        raise InputError(f"{origin}: this is an experiment, not a {kind or 'model'}.")
+    if kind == "neuron" and looks_like == "rule":
+        raise InputError(f"{origin}: this is a rule, not a neuron.")
+    if kind == "rule" and looks_like == "neuron" and "threshold" in content:
+        raise InputError(f"{origin}: this is a neuron, not a rule.")
+    if (kind or looks_like) == "neuron":
+        return Neuron.parse({"label": label, **content, "origin": origin}, origin)
+    if not content.keys() - Rule.model_fields.keys() and "readout" not in content:
+        with at(origin):
+            content = {**content, "readout": _only_variable(content.get("equations"))}
+    return Rule.parse({"label": label, **content, "origin": origin}, origin)
+
+
+def _only_variable(equations: Any) -> str:
+    with at("equations"):
+        names = [line.name for line in parse_equations(equations)] if isinstance(equations, str) else []
+    if len(names) != 1:
+        raise InputError('readout: a rule must name the variable that is its result, as in readout = "c".')
+    return names[0]
+
+
+def make_rule(equations: str, *, label: str = "custom", **keys: Any) -> Rule:
+    """A rule from equation strings, to use wherever the name or the file of a rule would do.
+
+    Args:
+        equations: Brian2 equations. They read the input `x` and the neuron's output `o_post`.
+        label: The rule's name in results.
+        **keys: Any other key of a model file: `readout` (needed where there are several variables), `parameters`,
+            `initial`, `on_pre`, `on_post`, `bounds` and so on. Values may be Brian2 quantities.
+
+    Raises:
+        InputError: An equation or a key is at fault.
+    """
+    return cast(Rule, parse_model({"equations": equations, **keys}, f"rule '{label}'", label, "rule"))
+
+
+def make_neuron(equations: str, *, label: str = "custom-neuron", **keys: Any) -> Neuron:
+    """A neuron from equation strings, to use wherever the name or the file of a neuron would do.
+
+    Args:
+        equations: Brian2 equations. They read the input `I` and define the output `o`, both dimensionless.
+        label: The neuron's name in results.
+        **keys: Any other key of a model file: `parameters`, `initial`, `threshold`, `reset`, `refractory`, `method`
+            and so on. Values may be Brian2 quantities.
+
+    Raises:
+        InputError: An equation or a key is at fault.
+    """
+    return cast(Neuron, parse_model({"equations": equations, **keys}, f"neuron '{label}'", label, "neuron"))
+
+
+def load_model(name_or_path: str | Path | Model, kind: Kind | None = None, folder: Path = Path()) -> Any:
+    """Reads a neuron or a rule.
+
+    Args:
+        name_or_path: The name of a model that ships, such as `"causality"`, or the path of a TOML file.
+            Either may end in `:VARIANT`. With a `kind`, it may also be the equations themselves.
+            A model that is already loaded is returned as it is.
+        kind: `"rule"` or `"neuron"`, to accept that kind alone.
+        folder: Where a relative path starts.
+
+    Returns:
+        A `Neuron` or a `Rule`.
+    """
+    if isinstance(name_or_path, Model):
+        if kind and name_or_path.kind != kind:
+            raise InputError(f"'{name_or_path.label}' is a {name_or_path.kind}, not a {kind}.")
+        return name_or_path
+    kinds: list[Kind] = [kind] if kind else ["rule", "neuron"]
+    if kind and isinstance(name_or_path, str) and re.search(r"/ ?dt ?=|=[^=/]* : |=.*: ?1$", name_or_path):
+        return (make_rule if kind == "rule" else make_neuron)(name_or_path.replace(";", "\n"))
+    if match := re.fullmatch(r"(..+):([\w-]+)", str(name_or_path)):
+        return load_model(match[1], kind, folder).variant(match[2])
+    path = find(name_or_path, *kinds, folder=folder)
+    origin = path.name if path.stem == name_or_path else str(path)
+    return parse_model(read_toml(path), origin, path.stem, kind)
+
+
+def load_rule(rule: str | Path | Rule) -> Rule:
+    """The rule itself, or the one that a name or a file stands for."""
+    return load_model(rule, "rule")
+
+
+def load_neuron(neuron: str | Path | Neuron) -> Neuron:
+    """The neuron itself, or the one that a name or a file stands for."""
+    return load_model(neuron, "neuron")
