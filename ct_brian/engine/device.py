@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import brian2 as b2
+from brian2.codegen.codeobject import create_runner_codeobj
 from brian2.core.namespace import get_local_namespace
 from brian2.devices.device import RuntimeDevice, all_devices, runtime_device
 
@@ -20,6 +21,12 @@ logger = b2.get_logger("brian2.devices.ct_brian")
 
 class FallbackError(InputError):
     """An object cannot be compiled, and the device is strict."""
+
+
+class _Resolved(dict[str, Any]):
+    """A code object's variables, in the form in which Brian2 takes additional ones."""
+
+    indices = ()
 
 
 class EngineDevice(RuntimeDevice):
@@ -81,6 +88,22 @@ class EngineDevice(RuntimeDevice):
             self._leaving = False
 
     def code_object(self, owner: Any, name: str, abstract_code: Any, variables: Any, *args: Any, **options: Any) -> Any:
+        """Keeps the recipe. A `connect` that needs a user's Cython code is made again for that target."""
+        connects = options.get("template_name") == "synapses_create_generator"
+        in_python = options.get("codeobj_class") is b2.NumpyCodeObject
+        if connects and in_python and any(map(internals.has_cython_body, variables.values())):
+            return create_runner_codeobj(
+                owner,
+                abstract_code,
+                options["template_name"],
+                run_namespace={},
+                variable_indices=options["variable_indices"],
+                additional_variables=_Resolved(variables),
+                needed_variables=list(variables),
+                check_units=False,
+                template_kwds=options["template_kwds"],
+                codeobj_class=runtime_device.code_object_class(),
+            )
         made = super().code_object(owner, name, abstract_code, variables, *args, **options)
         unconditional = options.get("override_conditional_write") or ()
         made.recipe = Recipe(abstract_code.get(None, ""), options.get("template_kwds") or {}, unconditional)

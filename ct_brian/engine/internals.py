@@ -78,6 +78,11 @@ def warn_of_invalid_states(objects: list[b2.BrianObject]) -> None:
             obj._check_for_invalid_states()
 
 
+def is_state(array: np.ndarray) -> bool:
+    """Whether an array shares its memory with a variable, as `group.v[:]` does."""
+    return any(np.may_share_memory(array, runtime_device.get_value(var)) for var in list(runtime_device.arrays))
+
+
 def delays(pathway: Any) -> np.ndarray:
     return pathway._delays.get_value()
 
@@ -123,6 +128,10 @@ def return_type(function: b2.Function) -> str:
     return "boolean" if function._returns_bool else function._return_type
 
 
-def has_cython_body(function: b2.Function) -> bool:
-    """Whether Brian2 itself would run the function's Cython code. Its Python body may then be a dummy."""
+def has_cython_body(function: Any) -> bool:
+    """Whether this is a user's function whose Cython code Brian2 itself would run. Its Python body may be a dummy."""
+    if not isinstance(function, b2.Function) or id(function) in STOCK_FUNCTIONS:
+        return False
+    if type(function) in (b2.TimedArray, b2.BinomialFunction):
+        return False
     return "cython" in function.implementations and runtime_device.code_object_class().class_name == "cython"

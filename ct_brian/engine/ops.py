@@ -48,6 +48,13 @@ class Wiring:
     def targets(self) -> range:
         return range(int(self.post.array.min()), int(self.post.array.max()) + 1)
 
+    def has_gaps(self, side: Expr) -> bool:
+        """Whether a neuron among the sources (PRE) or the targets (POST) has no synapse."""
+        indices, neurons = (self.pre, self.sources) if side is PRE else (self.post, self.targets)
+        reached = np.zeros(neurons.stop, bool)
+        reached[indices.array] = True
+        return not reached[neurons.start :].all()
+
 
 Stride = Literal["fixed", "unit", "gathered"]
 
@@ -160,6 +167,13 @@ class Loop(Op):
         scatters = any(store.add and sides.get(store.index, "gathered") == "gathered" for store in self.stores)
         branches = any(expr.op in ("foreign", "poisson") and expr.varies & Varies.ELEMENT for expr in self.nodes)
         return self.independent and self.stop.constant and not scatters and not branches
+
+    def unsafe_for_all(self, side: Expr) -> list[Expr]:
+        """The terms of one side that could fail on a neuron without synapses, which the loop itself never visits."""
+        fallible = [
+            e for e in self.nodes if e.op in ("require", "foreign") and e.varies & Varies.ELEMENT == side.varies
+        ]
+        return fallible if fallible and self.wiring and self.wiring.has_gaps(side) else []
 
     def rewritten(self, rule: Rule) -> Loop:
         new = rewrite(self.roots, rule)

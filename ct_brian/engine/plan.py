@@ -9,7 +9,7 @@ from ct_brian.engine import internals
 from ct_brian.engine.backend import foreign
 from ct_brian.engine.front.objects import translate
 from ct_brian.engine.front.program import Program
-from ct_brian.engine.ir import LANE, Buffer
+from ct_brian.engine.ir import LANE, Buffer, Expr
 from ct_brian.engine.noise import Noise
 from ct_brian.engine.ops import Callback, Loop, Op, Schedule, UnsupportedError
 from ct_brian.engine.passes.fuse import fuse
@@ -33,6 +33,20 @@ class Plan:
 
 def make_plan(objects: list[b2.BrianObject], noise: Noise, threads: ThreadLimit, keep_apart: bool) -> Plan:
     program = Program(noise, has_callbacks=any(internals.runs_python(obj) for obj in objects))
+    ops, compiled, fallbacks = _translate_all(objects, program)
+    if fallbacks and not program.has_callbacks and _foreign_calls(ops):
+        program = Program(noise, has_callbacks=True)  # what falls back may change the globals of what does not
+        ops, compiled, fallbacks = _translate_all(objects, program)
+    _check_indices(ops, program)
+
+    schedule = Schedule(ops, program.attachments)
+    ticking = frozenset(buffer for buffer in program.buffers.values() if buffer.name in ("t", "timestep"))
+    _optimise(schedule, ticking, threads, keep_apart)
+    sizes = {variable: variable.size for variable in program.buffers if getattr(variable, "dynamic", False)}
+    return Plan(schedule, compiled, fallbacks, program.random_sites > 0, sizes)
+
+
+def _translate_all(objects: list[b2.BrianObject], program: Program) -> tuple[list[Op], list[str], dict[str, str]]:
     ops: list[Op] = []
     compiled, fallbacks = [], {}
     for obj in objects:
@@ -46,21 +60,18 @@ def make_plan(objects: list[b2.BrianObject], noise: Noise, threads: ThreadLimit,
             except UnsupportedError as reason:
                 ops.append(callback)
                 fallbacks[obj.name] = str(reason)
-    _check_indices(ops, program)
+    return ops, compiled, fallbacks
 
-    schedule = Schedule(ops, program.attachments)
-    clocks = {obj.clock for obj in objects}
-    ticking = frozenset(program.buffer(clock.variables[name]) for clock in clocks for name in ("t", "timestep"))
-    _optimise(schedule, ticking, threads, keep_apart)
-    sizes = {variable: variable.size for variable in program.buffers if getattr(variable, "dynamic", False)}
-    return Plan(schedule, compiled, fallbacks, program.random_sites > 0, sizes)
+
+def _foreign_calls(ops: list[Op]) -> list[Expr]:
+    return [expr for op in ops if isinstance(op, Loop) for expr in op.nodes if expr.op == "foreign"]
 
 
 def _translate(obj: b2.BrianObject, program: Program) -> list[Op]:
     attached = len(program.attachments)
     try:
         ops = translate(obj, program)
-        for call in (expr for op in ops if isinstance(op, Loop) for expr in op.nodes if expr.op == "foreign"):
+        for call in _foreign_calls(ops):
             foreign.address(call)
     except UnsupportedError:
         del program.attachments[attached:]

@@ -6,6 +6,7 @@ import brian2 as b2
 import mpmath
 import numpy as np
 import pytest
+import sympy
 from brian2 import ms, mV
 from engine_support import assert_matches_numpy, simulate
 
@@ -132,6 +133,37 @@ def test_a_function_of_the_whole_group_falls_back_visibly():
         simulate(build, 0.1 * ms)
 
 
+def test_a_function_may_call_one_that_sympy_made():
+    symbol = sympy.Symbol("x")
+    made = sympy.lambdify(symbol, symbol * sympy.exp(-symbol))
+    function = b2.Function(lambda x: 2 * made(x), arg_units=[1], return_unit=1)
+    assert_matches_numpy(applying(["f(x)"], [0.5, 2.0], {"f": function}), 0.1 * ms, 1e-14)
+
+
+def test_a_function_follows_a_view_of_a_state_variable():
+    def build():
+        source = b2.NeuronGroup(2, "dv/dt = (1 + i)/ms : 1", method="euler")
+        view = source.v_[:]
+        function = b2.Function(lambda k: view[k], arg_units=[1], return_unit=1)
+        return [*applying(["f(i)"], [0.0, 0.0], {"f": function})(), source]
+
+    assert assert_matches_numpy(build, 1 * ms, 1e-14, device="ct_brian")[0, "y0"].all()
+
+
+def test_a_function_sees_a_global_that_a_fallback_changes():
+    def build():
+        calls = np.zeros(1)
+
+        def count(x):
+            calls[0] += 1
+            return x
+
+        functions = [b2.Function(body, arg_units=[1], return_unit=1) for body in (lambda x: x + calls[0], count)]
+        return [applying(["f(x)"], [1.0], {"f": function})()[0] for function in functions]
+
+    assert simulate(build, 1 * ms, device="ct_brian")[0, "y0"] >= 10
+
+
 def test_a_users_function_may_have_the_name_of_a_stock_one(monkeypatch):
     monkeypatch.setitem(b2.DEFAULT_FUNCTIONS, "exp", b2.Function(looked_up))
     assert simulate(applying(["exp(x)"], [2.0]), 0.1 * ms)[0, "y0"] == 9
@@ -150,3 +182,20 @@ def test_what_falls_back_runs_on_the_target_that_brian2_would_choose():
 
     state = simulate(build, 0.1 * ms, device="ct_brian")
     assert state[0, "y0"] == 8 and list(state[1, "y0"]) == [-1, 1]
+
+
+@pytest.mark.long
+def test_connect_runs_the_cython_body_of_a_function():
+    @b2.implementation("cython", "cdef double f(double x):\n    return 2*x")
+    @b2.check_units(x=1, result=1)
+    def dummy(x):
+        return 0 * x
+
+    with isolated("ct_brian"):
+        b2.prefs.codegen.target = "auto"
+        group = b2.NeuronGroup(5, "v : 1")
+        group.v = "i"
+        synapses = b2.Synapses(group[1:], group, namespace={"f": dummy, "least": 7})
+        synapses.connect("f(v_pre) > least and j < 2")
+        b2.Network(group, synapses).run(0 * ms)
+        assert (list(synapses.i), list(synapses.j), list(synapses.N_outgoing)) == ([3, 3], [0, 1], [2, 2])

@@ -186,3 +186,64 @@ def test_a_runge_kutta_step_of_a_linear_synapse_is_collected(pattern):
     (euler,), (rk4,) = (synapse_loops(learning(pattern, method=method)) for method in ("euler", "rk4"))
     assert ir.cost(rk4.nodes) < 1.5 * ir.cost(euler.nodes)
     assert_matches_numpy(learning(pattern, method="rk4"), 4 * ms, 1e-12)
+
+
+def test_a_constant_is_stored_in_single_precision_synapses():
+    def build():
+        b2.prefs.core.default_float_dtype = np.float32
+        group = b2.NeuronGroup(10, "v : 1")
+        synapses = b2.Synapses(group, group, "w : 1")
+        synapses.connect()
+        synapses.run_regularly("w = 0.3")
+        return [group, synapses]
+
+    assert_matches_numpy(build, 0.1 * ms, 0)
+
+
+def test_the_time_of_an_inactive_group_is_not_taken_for_a_constant():
+    def build():
+        source, target = b2.NeuronGroup(9, "o = sin(i*t/ms) : 1", dt=0.5 * ms), b2.NeuronGroup(9, "I : 1")
+        source.active = False
+        synapses = b2.Synapses(source, target, "I_post = o_pre : 1 (summed)")
+        synapses.connect()
+        return [target, source, synapses]
+
+    assert assert_matches_numpy(build, 2 * ms, 1e-12)[0, "I"].all()
+
+
+def test_collecting_terms_keeps_out_a_nan_that_a_flag_switches_off():
+    def build():
+        group = b2.NeuronGroup(20, "on : boolean\ndv/dt = 1/ms : 1", method="euler")
+        model = "dc/dt = (int(on_post)*log(w)*v_post - c)/ms : 1 (clock-driven)\nw : 1"
+        synapses = b2.Synapses(group, group, model, method="rk4")
+        synapses.connect()
+        group.on, synapses.w = "i > 0", "j"
+        return [group, synapses]
+
+    with np.errstate(all="ignore"):
+        assert np.isfinite(assert_matches_numpy(build, 1 * ms, 1e-12)[1, "c"]).all()
+
+
+def test_no_term_fails_for_a_neuron_without_synapses():
+    def build():
+        source, target = b2.NeuronGroup(300, "o : 1"), b2.NeuronGroup(20, "column : integer")
+        model = "dc/dt = (o_pre - c*rate(t, column_post))/ms : 1 (clock-driven)"
+        namespace = {"rate": b2.TimedArray(np.ones((3, 2)), ms)}
+        synapses = b2.Synapses(source, target, model, method="euler", namespace=namespace)
+        synapses.connect("j != 10")
+        source.o[3], target.column[10], synapses.c = 1, -1, 1
+        return [source, target, synapses]
+
+    assert_matches_numpy(build, 1 * ms, 1e-12)
+
+
+def test_sleeping_synapses_may_read_others_that_could_sleep():
+    def onto(synapses):
+        source = b2.NeuronGroup(12, "o : 1")
+        source.run_regularly("o = int(i == t_in_timesteps // 35)")
+        upper = b2.Synapses(source, synapses, "q : 1")
+        upper.connect()
+        upper.run_regularly("q = 0.9*q + o_pre + c_post", dt=0.2 * ms)
+        return [source, upper]
+
+    assert_matches_numpy(mostly_silent(LEARNING, 25, onto), 10 * ms, 1e-11)

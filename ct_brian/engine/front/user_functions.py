@@ -78,8 +78,10 @@ def _without_units(
             return module
         if isinstance(value, int | float | np.number | np.ndarray):
             if has_callbacks and not isinstance(value, b2.Unit) and label not in ("pi", "e", "inf", "nan"):
-                raise UnsupportedError(f"the function '{name}' reads '{label}', which a network operation could change")
+                raise UnsupportedError(f"the function '{name}' reads '{label}', which Python could change in the run")
             array = np.asarray(value)
+            if array.ndim and internals.is_state(array):
+                raise UnsupportedError(f"the function '{name}' reads '{label}', which is a view of a state variable")
             key.append((label, array.dtype.str, array.shape, array.tobytes()))
             return value if not isinstance(value, np.ndarray) else array.copy() if array.ndim else array.item()
         value = _UNITLESS.get(id(value), value)
@@ -93,10 +95,8 @@ def _without_units(
             return value
         inner = getattr(value, "pyfunc", value)
         inner = getattr(inner, "_orig_func", inner)
-        if not inspect.isfunction(getattr(inner, "py_func", inner)) or inner.__module__.split(".")[0] in (
-            "numpy",
-            "brian2",
-        ):
+        package = str(getattr(inner, "__module__", "")).split(".")[0]
+        if not inspect.isfunction(getattr(inner, "py_func", inner)) or package in ("numpy", "brian2"):
             raise UnsupportedError(
                 f"the function '{name}' uses '{label}', which is not known to work element by element"
             )

@@ -1,6 +1,6 @@
 """Computes a term where it is cheapest: for each neuron instead of each synapse, and once instead of every step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from ct_brian.engine import ir
@@ -22,9 +22,9 @@ def _tabulate(loop: Loop, terms: list[Expr], index: Expr, size: int) -> tuple[tu
     return stores, loop.rewritten(ir.substitution({term: ir.load(table, index) for term, table in tables.items()}))
 
 
-def _reading(loop: Loop, buffers: frozenset[Buffer]) -> set[Expr]:
-    """The nodes whose value depends on one of these buffers."""
-    found: set[Expr] = set()
+def _reading(loop: Loop, buffers: frozenset[Buffer], terms: Iterable[Expr] = ()) -> set[Expr]:
+    """The nodes whose value depends on one of these buffers or terms."""
+    found = set(terms)
     for expr in loop.nodes:
         if (expr.op == "load" and expr.ref in buffers) or not found.isdisjoint(expr.args):
             found.add(expr)
@@ -44,7 +44,7 @@ def hoist_neuron_terms(ops: list[Op]) -> list[Op]:
 
 
 def _hoist_side(loop: Loop, side: Expr, neurons: range) -> tuple[list[Op], Loop]:
-    changing = _reading(loop, frozenset(store.buffer for store in loop.stores))
+    changing = _reading(loop, frozenset(store.buffer for store in loop.stores), loop.unsafe_for_all(side))
     largest = _largest(loop, lambda expr: expr.varies & Varies.ELEMENT == side.varies and expr not in changing)
     terms = [term for term in largest if term is not side and (term.op, term.args) != ("load", (side,))]
     if not terms:

@@ -81,12 +81,16 @@ def _collected(loop: Loop) -> Loop:
     assert loop.wiring is not None
     if loop.size < 4 * len(loop.wiring.targets):
         return loop
-    forms = linear_forms(loop.nodes)
+    # A choice that leaves a term out stays whole: a factor of zero would let the term's NaN through.
+    split = linear_forms(loop.nodes)
+    choices = [expr for expr in loop.nodes if expr.op == "where" and not expr.constant]
+    uneven = [expr for expr in choices if (split[expr.args[1]].keys() ^ split[expr.args[2]].keys()) - {None}]
+    forms = linear_forms(loop.nodes, {expr: {expr: _ONE} for expr in uneven}) if uneven else split
 
     def collected(store: Store) -> Store:
         """The change is collected apart from the old value, beside which a small one would lose its digits."""
         value, old = store.value, ir.load(store.buffer, store.index)
-        if value.kind != REAL:
+        if value.kind != REAL or value.constant:
             return store
         parts = _summands(value.args[0] if value.op == "single" else value)
         kept = [old] if old in parts else []

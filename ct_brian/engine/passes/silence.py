@@ -100,6 +100,9 @@ def _defer(schedule: Schedule, rows: Rows, loops: list[Loop]) -> None:
         return
     if any(reader.clock is loop.clock for reader in readers for loop in steps):
         return
+    # A lazy reader serves other sleeping synapses, whose routine skips it by count: nothing may be put before it.
+    if any(reader.lazy for reader in readers) or any(loop.unsafe_for_all(POST) for loop in steps):
+        return
 
     words = -(-wiring.sources.stop // 8)
     busy = Buffer.zeros("busy", 8 * words, np.bool_)
