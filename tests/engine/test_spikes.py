@@ -1,5 +1,7 @@
 """Deterministic spiking models give the numpy target's spikes exactly."""
 
+import tracemalloc
+
 import brian2 as b2
 import numpy as np
 import pytest
@@ -41,6 +43,24 @@ def test_a_burst_outgrows_the_queue_and_the_monitor(delay, monkeypatch):
         return [group, synapses, b2.SpikeMonitor(group, "v")]
 
     assert len(assert_matches_numpy(build, 20 * ms, 0)[2, "i"]) > 150_000
+
+
+def test_a_burst_with_a_few_long_delays_takes_room_only_where_it_lands(monkeypatch):
+    monkeypatch.setattr(pathways, "_MOST_EVEN", 1000)
+
+    def build():
+        group = b2.NeuronGroup(200, "v : 1", threshold="t_in_timesteps % 70 == 3 or t_in_timesteps % 200 == i")
+        synapses = b2.Synapses(group[20:], group, on_pre="v += i + t/ms")
+        synapses.connect()
+        synapses.delay = "1*ms + 6*ms*int(j < 9) + 500*ms*int(i + j == 0)"
+        return [group, synapses]
+
+    assert_matches_numpy(build, [12 * ms, 12 * ms], 1e-14)
+    tracemalloc.start()
+    simulate(build, 1 * ms)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6  # the same room in each of the 5,000 slots would take over a gigabyte
 
 
 def test_generators_custom_events_and_repeated_targets():

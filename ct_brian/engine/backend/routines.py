@@ -57,6 +57,34 @@ def replay_spikes(
     return 0
 
 
+def reserve_slots(
+    space: Array,
+    size: int,
+    start: int,
+    stop: int,
+    first: Array,
+    outgoing: Array,
+    delays: Array,
+    ring: Array,
+    counts: Array,
+    starts: Array,
+    coming: Array,
+) -> int:
+    """Count in `coming` what `push_spikes` will add to each slot. If all of it fits, take the counts back."""
+    fits = True
+    for sweep in range(2):
+        for event in range(min(space[size], size)):
+            if start <= space[event] < stop:
+                for position in range(first[space[event] - start], first[space[event] - start + 1]):
+                    slot = ring[HEAD] + delays[outgoing[position]]
+                    slot -= ring[SLOTS] if slot >= ring[SLOTS] else 0
+                    coming[slot] += 1 - 2 * sweep
+                    fits &= starts[slot] + counts[slot] + coming[slot] <= starts[slot + 1]
+        if not fits:
+            return FULL
+    return 0
+
+
 def push_spikes(
     space: Array,
     size: int,

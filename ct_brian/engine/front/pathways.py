@@ -1,6 +1,7 @@
 """`on_pre` and `on_post`: the spike queue, and the code that runs on the synapses that it delivers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from ct_brian.engine.front.code import Code
 from ct_brian.engine.front.program import Program
 from ct_brian.engine.front.statements import Statements
 from ct_brian.engine.ir import LANE, ZERO, Buffer
-from ct_brian.engine.ops import HEAD, NEEDED, NEEDED_IN, SLOTS, Attachment, Loop, Op, Routine, Store
+from ct_brian.engine.ops import HEAD, LEAST_ROOM, NEEDED, NEEDED_IN, SLOTS, Attachment, Loop, Op, Routine, Store
 from ct_brian.engine.sorting import stable_order
 from ct_brian.errors import InputError
 
 _SPARE = 1 << 22  # entries that a queue, or a temporary array, may have without need
 _MOST_SLOTS = 10**7
+_MOST_EVEN = 1 << 28  # entries, up to which all slots get the room that a burst needs in one
 
 
 class SpikeQueue(Attachment, internals.QueueStandIn):
@@ -72,6 +74,24 @@ class SpikeQueue(Attachment, internals.QueueStandIn):
         internals.set_queue_state(self._stock, self.state())
 
 
+class UnevenQueue(SpikeQueue):
+    """For many synapses with few, long delays. `reserve_slots` counts what each slot needs, and only those grow."""
+
+    def __init__(self, pathway: Any, longest_delay: int) -> None:
+        self.coming = Buffer.zeros("coming", 0, np.int64)
+        super().__init__(pathway, longest_delay)
+
+    def _lay_out(self, slots: Sequence[Any], room: np.ndarray, head: int) -> None:
+        super()._lay_out(slots, room, head)
+        self.coming.array = np.zeros(len(slots), np.int64)
+        self.ring.array[LEAST_ROOM] = np.iinfo(np.int64).max  # so that `push_spikes` never asks for more
+
+    def grow(self) -> None:
+        needed, room = self.counts.array + self.coming.array, np.diff(self.starts.array)
+        room = np.maximum(np.where(needed > room, 2 * needed, room), min(2 * needed.max(), _MOST_EVEN // len(room)))
+        self._lay_out(self._slots(), room, self.ring.array[HEAD])
+
+
 def _delay_steps(pathway: Any) -> np.ndarray:
     """The delay of each synapse in steps, or one delay if all are equal."""
     delays = internals.delays(pathway)
@@ -90,7 +110,11 @@ def pathway(code: Code, program: Program) -> list[Op]:
     runner = code.runner
     sources = program.buffer(runner.synapse_sources).array
     delays = _delay_steps(runner)
-    queue = SpikeQueue(runner, int(delays.max()))
+    pieces = (delays[begin : begin + _SPARE] for begin in range(0, len(delays), _SPARE))
+    most_in_a_slot = sum(int(np.bincount(piece).max()) for piece in pieces) if len(delays) > 1 else 0
+    longest = int(delays.max())
+    is_uneven = most_in_a_slot * longest > max(_MOST_EVEN, 8 * len(delays))
+    queue = (UnevenQueue if is_uneven else SpikeQueue)(runner, longest)
     head = ir.load(queue.ring, HEAD)
     synapse = ir.load(queue.waiting, ir.load(queue.starts, head) + LANE)
     effect = Statements(code, program, synapse, len(sources))
@@ -101,8 +125,6 @@ def pathway(code: Code, program: Program) -> list[Op]:
     in_order = bool(np.all(sources[1:] >= sources[:-1]))
     outgoing = np.arange(len(sources), dtype=np.int32) if in_order else stable_order(sources).astype(np.int32)
     first = np.searchsorted(sources if in_order else sources[outgoing], np.arange(start, stop + 1, dtype=sources.dtype))
-    pieces = (delays[begin : begin + _SPARE] for begin in range(0, len(delays), _SPARE))
-    most_in_a_slot = sum(int(np.bincount(piece).max()) for piece in pieces) if len(delays) > 1 else 0
     push = Routine(
         **code.place,
         name="push_spikes",
@@ -116,7 +138,12 @@ def pathway(code: Code, program: Program) -> list[Op]:
         make_room=queue.grow,
         fault="a neuron spiked several times in one step",
     )
+    ops: list[Op] = [push]
+    if isinstance(queue, UnevenQueue):
+        arguments = {name: value for name, value in push.arguments.items() if name not in ("most_in_a_slot", "waiting")}
+        arguments["coming"] = queue.coming
+        ops.insert(0, replace(push, name="reserve_slots", arguments=arguments, changes=("ring", "coming")))
     following = ir.where(ir.compare("less", head + 1, ir.load(queue.ring, SLOTS)), head + 1, 0)
     advance = (Store(queue.counts, head, ZERO), Store(queue.ring, ir.literal(HEAD), following))
     stores = effect.stores(shared=False)
-    return [push, Loop(**code.place, stop=ir.load(queue.counts, head), once=advance, stores=stores, independent=False)]
+    return [*ops, Loop(**code.place, stop=ir.load(queue.counts, head), once=advance, stores=stores, independent=False)]
