@@ -24,7 +24,10 @@ def errors(measured: pd.DataFrame) -> Plot:
             ours.fill_between(spans, low, high, color=_STYLES[method]["color"], alpha=0.15, linewidth=0)
         for method in PAPER:
             theirs.loglog(spans, PAPER.loc[metrics, method], **_STYLES[method])
-        ours.set(title="Measured", xlabel=_AXIS_LABELS[evaluation], ylabel="mean squared error")
+        for axis in (ours, theirs):
+            axis.set_xticks(spans, map(str, spans))
+            axis.set_xticks([], minor=True)
+        ours.set(title="Measured", xlabel=_AXIS_LABELS[evaluation], ylabel="mean squared error (rad²)")
         theirs.set(title="The paper's Table 1", xlabel=_AXIS_LABELS[evaluation], ylabel="mean squared error (no units)")
     legend_below(figure, len(METHODS))
     return Plot("errors", figure, "Prediction error: medians and quartiles over the seeds, beside the paper's figures.")
