@@ -71,6 +71,12 @@ class EngineDevice(RuntimeDevice):
         else:
             self.arrays[var] = Buffer.zeros(var.name, var.size, var.dtype).array
 
+    def resize(self, var: Any, new_size: Any) -> None:
+        """Counts the changes, because an array that grows and shrinks again has its old size at a new address."""
+        if new_size != var.size:
+            var.resizes = getattr(var, "resizes", 0) + 1
+        super().resize(var, new_size)
+
     def code_object_class(self, codeobj_class: Any = None, fallback_pref: str = "codegen.target") -> Any:
         """The numpy target, which compiles nothing, except for what is left to Brian2."""
         default = None if self._leaving else b2.NumpyCodeObject

@@ -28,7 +28,15 @@ class Plan:
     compiled: list[str]  # the names of the compiled objects
     fallbacks: dict[str, str]  # the reason, for each object that Brian2 runs
     draws: bool  # whether compiled code uses random numbers
-    sizes: dict[Any, int]  # of the variables that can grow, such as those of synapses
+    extents: dict[Any, tuple[int, int]]  # of the variables that can grow, such as those of synapses
+
+    def is_stale(self) -> bool:
+        """Whether Python has added or removed synapses or spikes, so that arrays may have moved."""
+        return any(_extent(variable) != extent for variable, extent in self.extents.items())
+
+
+def _extent(variable: Any) -> tuple[int, int]:
+    return variable.size, getattr(variable, "resizes", 0)
 
 
 def make_plan(objects: list[b2.BrianObject], noise: Noise, threads: ThreadLimit, keep_apart: bool) -> Plan:
@@ -42,8 +50,8 @@ def make_plan(objects: list[b2.BrianObject], noise: Noise, threads: ThreadLimit,
     schedule = Schedule(ops, program.attachments)
     ticking = frozenset(buffer for buffer in program.buffers.values() if buffer.name in ("t", "timestep"))
     _optimise(schedule, ticking, threads, keep_apart)
-    sizes = {variable: variable.size for variable in program.buffers if getattr(variable, "dynamic", False)}
-    return Plan(schedule, compiled, fallbacks, program.random_sites > 0, sizes)
+    extents = {variable: _extent(variable) for variable in program.buffers if getattr(variable, "dynamic", False)}
+    return Plan(schedule, compiled, fallbacks, program.random_sites > 0, extents)
 
 
 def _translate_all(objects: list[b2.BrianObject], program: Program) -> tuple[list[Op], list[str], dict[str, str]]:

@@ -63,7 +63,7 @@ class Simulation:
             self._network.t_ = self._machine.now.variables["t"].get_value()[0]
             self._give()
             started = time.perf_counter()
-            callback.run()
+            self._device.noise.call(callback.run)
             self.times[callback.owner] += time.perf_counter() - started
             self._machine.pass_callback()
             self._resume()
@@ -83,11 +83,8 @@ class Simulation:
             raise
 
     def _resume(self) -> None:
-        """Python may have added synapses or spikes. Arrays have then moved, and the plan is made again."""
-        for variable, size in self.plan.sizes.items():
-            if variable.size != size:
-                self._rebuild()
-                break
+        if self.plan.is_stale():
+            self._rebuild()
         self.take()
 
     def _rebuild(self) -> None:
@@ -106,9 +103,9 @@ class Simulation:
         touched = list(frozenset().union(*(op.writes for op in self._schedule.settle)))
         before = [buffer.array.copy() for buffer in touched]
         self._give()
-        sizes, sums = self.plan.sizes, [zlib.crc32(buffer.array.data) for buffer in touched]
+        plan, sums = self.plan, [zlib.crc32(buffer.array.data) for buffer in touched]
         look()
         self._resume()
-        if self.plan.sizes is sizes and sums == [zlib.crc32(buffer.array.data) for buffer in touched]:
+        if self.plan is plan and sums == [zlib.crc32(buffer.array.data) for buffer in touched]:
             for buffer, array in zip(touched, before, strict=True):
                 buffer.array[:] = array

@@ -112,3 +112,21 @@ def test_numpys_seed_fixes_the_run_too():
             ends.append(state_of(objects))
             network.restore()
     assert_same(*ends)
+
+
+@pytest.mark.parametrize("repeat", [False, True])
+def test_a_restore_in_a_callback_repeats_the_numbers_only_if_asked(repeat):
+    def trial():
+        drawn.append(float(group.v[0]))
+        if len(drawn) == 3:
+            network.store()
+        if len(drawn) == 8:
+            network.restore(restore_random_state=repeat)
+
+    with isolated("strict", seed=0):
+        drawn, group = [], b2.NeuronGroup(1, "v : 1")
+        group.run_regularly("v = rand()")
+        network = b2.Network(group, b2.NetworkOperation(trial, when="end"))
+        network.run(1 * ms)
+    assert len(drawn) == 15
+    assert len(set(drawn)) == (10 if repeat else 15)

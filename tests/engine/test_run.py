@@ -85,6 +85,24 @@ def test_a_callback_sees_monitors_sets_state_and_stops_the_run():
     assert len(assert_matches_numpy(build, 20 * ms, 1e-12)[3, "t"]) == 41
 
 
+def test_a_callback_may_add_synapses_and_restore_the_old_number():
+    def build():
+        group = b2.NeuronGroup(40, "v : 1")
+        synapses = b2.Synapses(group, group, "dc/dt = (i - c)/ms : 1 (clock-driven)", method="euler")
+        synapses.connect()
+        return [group, synapses]
+
+    def try_more():
+        network.store()
+        objects[1].connect(n=200)
+        network.restore()
+
+    objects = build()
+    network = b2.Network(*objects, b2.NetworkOperation(try_more, dt=1 * ms))
+    network.run(3 * ms)
+    assert_same(state_of(objects), simulate(build, 3 * ms))
+
+
 def test_progress_runs_from_nothing_to_all():
     calls = []
     b2.Network(*ring()).run(3 * ms, report=lambda *args: calls.append(args), report_period=0 * second)
