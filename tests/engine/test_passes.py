@@ -240,7 +240,7 @@ def test_no_term_fails_for_a_neuron_without_synapses():
 def test_sleeping_synapses_may_read_others_that_could_sleep():
     def onto(synapses):
         source = b2.NeuronGroup(12, "o : 1")
-        source.run_regularly("o = int(i == t_in_timesteps // 35)")
+        source.run_regularly("o = int(i == t_in_timesteps // 2 % 12)")
         upper = b2.Synapses(source, synapses, "q : 1")
         upper.connect()
         upper.run_regularly("q = 0.9*q + o_pre + c_post", dt=0.2 * ms)
