@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from literal_reference import LiteralNetwork, corridor_inputs
 
 from ct_brian.catalog.devices import using_device
-from ct_brian.catalog.models import load_rule
+from ct_brian.catalog.loading import load_rule
 from ct_brian.discrete import ValueNetwork
 
 REFERENCE_PASSES = 2

@@ -26,17 +26,18 @@ def simulate(device, size, density):
     synapses = plain_synapses(group, group)
     synapses.connect(p=density)
     synapses.w = 1e-3
-    ticks = []
     network = b2.Network(group, synapses)
-    steps = max(4, int((2e9 if device == "ct_brian" else 2e8) / len(synapses)))
-    network.run(
-        steps * b2.defaultclock.dt, report=lambda *_: ticks.append(time.perf_counter()), report_period=1e9 * b2.second
-    )
-    began = time.perf_counter()
-    network.run(0 * b2.ms, report=lambda *_: ticks.append(time.perf_counter()))
-    fixed = time.perf_counter() - began
-    stepping = (ticks[1] - ticks[0]) - (ticks[3] - ticks[2])
-    return 1e9 * stepping / steps / len(synapses), fixed, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+    def seconds(steps):
+        began = time.perf_counter()
+        network.run(steps * b2.defaultclock.dt, namespace={})
+        return time.perf_counter() - began
+
+    seconds(1)  # compiles, and touches all memory for the first time
+    steps = int((1e10 if device == "ct_brian" else 1e9) / len(synapses))
+    fixed = seconds(1)
+    each = (seconds(steps + 1) - fixed) / steps
+    return 1e9 * each / len(synapses), fixed - each, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
 @numba.njit
