@@ -160,6 +160,11 @@ class Loop(Op):
         """The number of lanes; zero if it changes from step to step."""
         return self.stop.value - self.start if self.stop.constant else 0
 
+    @property
+    def skips_rows(self) -> bool:
+        """At this moment of a run."""
+        return bool(self.rows and self.chosen and self.chosen.array[0] < self.rows.count)
+
     @cached_property
     def vectorisable(self) -> bool:
         """Whether several lanes can be done at once."""

@@ -11,7 +11,7 @@ import brian2 as b2
 from ct_brian.engine import internals
 from ct_brian.engine.backend.machine import Machine
 from ct_brian.engine.backend.status import FINISHED, PYTHON
-from ct_brian.engine.ops import Callback
+from ct_brian.engine.ops import Callback, Loop
 from ct_brian.engine.plan import make_plan
 
 
@@ -100,7 +100,8 @@ class Simulation:
 
         Waking sleeping synapses changes their rounding. That is undone afterwards, unless `look` wrote to them.
         """
-        touched = list(frozenset().union(*(op.writes for op in self._schedule.settle)))
+        sleeping = any(isinstance(op, Loop) and not op.lazy and op.skips_rows for op in self._schedule.step)
+        touched = list(frozenset().union(*(op.writes for op in self._schedule.settle))) if sleeping else []
         before = [buffer.array.copy() for buffer in touched]
         self._give()
         plan, sums = self.plan, [zlib.crc32(buffer.array.data) for buffer in touched]

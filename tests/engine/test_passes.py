@@ -152,11 +152,12 @@ def test_synapses_stay_awake_where_silence_is_not_linear(change):
     assert not any(loop.chosen for loop in synapse_loops(build))
 
 
-def test_a_progress_function_sees_present_weights_and_changes_no_bit():
+@pytest.mark.parametrize("period", [2, 25])
+def test_a_progress_function_sees_present_weights_and_changes_no_bit(period):
     seen = {}
 
     def watched():
-        objects = mostly_silent(LEARNING, 25)()
+        objects = mostly_silent(LEARNING, period)()
         seen["synapses"] = objects[2]
         return objects
 
@@ -164,8 +165,8 @@ def test_a_progress_function_sees_present_weights_and_changes_no_bit():
         seen[int(b2.defaultclock.timestep[:])] = seen["synapses"].w[:].copy()
 
     watched_state = simulate(watched, 20 * ms, report=report, report_period=0 * ms)
-    assert_same(watched_state, simulate(mostly_silent(LEARNING, 25), 20 * ms))
-    np.testing.assert_allclose(seen[60], simulate(mostly_silent(LEARNING, 25), 6 * ms, "numpy")[2, "w"], atol=1e-12)
+    assert_same(watched_state, simulate(mostly_silent(LEARNING, period), 20 * ms))
+    np.testing.assert_allclose(seen[60], simulate(mostly_silent(LEARNING, period), 6 * ms, "numpy")[2, "w"], atol=1e-12)
 
 
 def test_synapses_that_are_wired_alike_share_one_pass():

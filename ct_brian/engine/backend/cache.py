@@ -14,6 +14,7 @@ import llvmlite.binding as llvm
 import numba
 import platformdirs
 
+from ct_brian.atomic import write_atomically
 from ct_brian.engine.backend.compiler import FEATURES, compile_kernel
 
 
@@ -65,6 +66,4 @@ def _checksum(folder: Path) -> bytes:
 
 
 def _write(path: Path, content: bytes) -> None:
-    draft = path.with_name(f"{uuid.uuid4()}.tmp")
-    draft.write_bytes(content)
-    draft.replace(path)
+    write_atomically(path, lambda draft: draft.write_bytes(content), path.with_name(f"{uuid.uuid4()}.tmp"))

@@ -167,7 +167,7 @@ def watch_sources(
         else:
             state[_LAST_NAP] //= 2
     elif wake_all or state[_NAP] > 0:
-        state[_NAP] = max(state[_NAP] - 1, 0)
+        state[_NAP] -= 1 - wake_all
         return idle
 
     majority, waking[0] = 0, 0
