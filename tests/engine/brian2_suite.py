@@ -74,6 +74,7 @@ def main(arguments):
     preferences.device = "ct_brian"
     engine = Engine()
     options = ["-c", SUITE / "pytest.ini", "--confcutdir", SUITE.parent, "-p", "no:cacheprovider", "-q", "-rs"]
+    options += ["--disable-warnings"]
     options += ["-m", "not standalone_only and not long and not gsl", *(arg for arg in arguments if arg != "--part")]
     status = pytest.main([str(word) for word in (*paths, *options)], plugins=[preferences, engine])
     return int(status) or int(engine.share < LEAST_SHARE)
