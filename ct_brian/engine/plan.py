@@ -51,6 +51,8 @@ def make_plan(objects: list[b2.BrianObject], noise: Noise, threads: ThreadLimit,
     ticking = frozenset(buffer for buffer in program.buffers.values() if buffer.name in ("t", "timestep"))
     _optimise(schedule, ticking, threads, keep_apart)
     extents = {variable: _extent(variable) for variable in program.buffers if getattr(variable, "dynamic", False)}
+    for variable in extents:
+        variable.device = b2.get_device()  # which counts the resizes, also of what was made before it was selected
     return Plan(schedule, compiled, fallbacks, program.random_sites > 0, extents)
 
 

@@ -179,3 +179,21 @@ def test_a_bad_thread_count_is_refused(options):
 def test_the_device_is_there_whichever_package_is_imported_first():
     script = "import sys, ct_brian; assert 'brian2' not in sys.modules; import brian2; brian2.set_device('ct_brian')"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_synapses_from_before_the_switch_of_device_may_grow_and_shrink_in_a_callback():
+    with isolated("numpy"):
+        group = b2.NeuronGroup(300, "I : 1")
+        synapses = b2.Synapses(group, group, "w : 1\nI_post = w : 1 (summed)")
+        synapses.connect(j="i")
+        synapses.w = 1
+
+    def grow_and_shrink():
+        network.store()
+        synapses.connect()
+        network.restore()
+        synapses.w = 2
+
+    network = b2.Network(group, synapses, b2.NetworkOperation(grow_and_shrink, clock=group.clock))
+    network.run(0.2 * ms)
+    assert (group.I[:] == 2).all()
