@@ -14,7 +14,7 @@ import numpy as np
 from ct_brian.engine import ir
 from ct_brian.engine.ir import LANE, POST, PRE, Buffer
 from ct_brian.engine.ops import Loop, Rows, Schedule, Stride, Wiring
-from ct_brian.engine.passes.parts import ThreadLimit, is_divisible, target_cuts
+from ct_brian.engine.passes.parts import LINE, ThreadLimit, is_divisible, target_cuts
 from ct_brian.engine.passes.relocation import Relocated, movable_buffers, own_loops, redirect
 from ct_brian.engine.sorting import stable_order
 
@@ -22,7 +22,6 @@ _SHORTEST_RUN = 4  # the mean length from which rows beat single synapses
 _SHORTEST_SORTED_ROW = 8
 _SHORTEST_ALIGNED_ROW = 24
 _MOST_ALIGNED = 1 << 21  # synapses
-_LINE = 8  # values in a cache line
 _BLOCK = 1 << 22  # synapses that are handled at once, to bound the temporary memory
 _STEPS: dict[Stride, int] = {"fixed": 0, "unit": 1}
 _DENSE: list[tuple[Stride, Stride]] = [("fixed", "unit"), ("unit", "fixed"), ("unit", "unit")]
@@ -131,7 +130,7 @@ def _rows_by_part(rows: Rows, cuts: list[int]) -> Rows:
 def _aligned_rows(rows: Rows) -> tuple[Rows, np.ndarray]:
     """The same rows with gaps between them, and the new place of each lane."""
     lengths = rows.last.array - rows.first.array
-    padded = -(-lengths // _LINE) * _LINE
+    padded = -(-lengths // LINE) * LINE
     first = np.cumsum(padded) - padded
     shifts = first - rows.first.array
     order = np.argsort(rows.first.array)

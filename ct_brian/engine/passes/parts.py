@@ -12,7 +12,7 @@ from ct_brian.engine.ops import Loop, Op, Rows, Wiring
 
 _WORK_FOR_A_THREAD = 250_000  # additions; less is done sooner than it is shared
 _WORK_OF_A_SYNAPSE = 12
-_LINE = 8  # values in a cache line
+LINE = 8  # values in a cache line
 
 ThreadLimit = Callable[[], int]
 
@@ -26,7 +26,7 @@ def target_cuts(wiring: Wiring, threads: ThreadLimit) -> list[int]:
     parts, inner = _count(len(wiring.post) * _WORK_OF_A_SYNAPSE, threads), []
     if parts > 1:
         sample = wiring.post.array[np.random.default_rng(0).integers(len(wiring.post), size=20_000)]
-        inner = [round(cut / _LINE) * _LINE for cut in np.quantile(sample, np.arange(1, parts) / parts)]
+        inner = [round(cut / LINE) * LINE for cut in np.quantile(sample, np.arange(1, parts) / parts)]
     targets = wiring.targets
     return sorted({targets.start, targets.stop, *(cut for cut in inner if cut in targets)})
 
@@ -47,7 +47,7 @@ def _parts(loop: Loop, threads: ThreadLimit) -> tuple[tuple[int, ...], ...]:
         return tuple((*targets, *_rows_onto(loop.rows, *targets)) for targets in pairwise(cuts))
     divisible = is_divisible(loop) and not any(store.add for store in loop.stores)
     parts = _count(loop.size * (ir.cost(loop.nodes) + len(loop.stores)), threads) if divisible else 1
-    cuts = [loop.start + loop.size * part // parts // _LINE * _LINE for part in range(parts)]
+    cuts = [loop.start + loop.size * part // parts // LINE * LINE for part in range(parts)]
     return tuple(pairwise([*cuts, loop.start + loop.size]))
 
 
