@@ -6,6 +6,7 @@ drawing: over all placements of the intervals, it is that of the correlogram smo
 """
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 import scipy.fft
@@ -23,6 +24,8 @@ _DEAD_TIME = 2e-3  # the longest for which a sorter is taken to miss a second sp
 _BRIEFEST = 5e-3
 # In units of `tau`, which here is at least `_BRIEFEST` and five bins:
 _TAUS, _LATEST, _INTERVAL, _REACH = (0.15, 0.4, 1.0), 1.2, 6, 10
+_SLOW_TAU, _SLOW_SPAN = 2, 4
+_NARROW_INTERVAL, _FEWEST_BUMPS = 2, 0.02
 _OTHER_TRIALS = 8
 _FEWEST_DOUBLED = 0.02
 
@@ -40,11 +43,9 @@ class SpikeTest(PairTest):
         self._short = int(SHORTEST / width)
         first, latest = max(self._short + 1, round(middle - tau * _LATEST / 2)), middle + round(tau * _LATEST / 2)
         taus, reach = [tau * share for share in _TAUS], round(tau * _REACH)
-        self.bank = bank = Bank.spanning(
-            first, max(latest, round(tau * _LATEST), first), taus, round(tau), middle, reach
-        )
-        # A synapse excites briefly and inhibits for milliseconds: the slowest traces look for inhibition alone.
-        self.traces = np.array([[(sign < 0) == (each == max(taus)) for _, each in bank.traces] for sign in SIGNS])
+        latest = max(latest, round(tau * _LATEST), first)
+        bank = Bank.spanning(first, latest, taus, round(tau), middle, reach)
+        self._slow = Bank.spanning(first, latest, [tau * _SLOW_TAU], round(tau * _SLOW_SPAN), middle, reach)
         self._dead = round(_DEAD_TIME / width)
 
         check_size(len(trains), bank.lags_needed, 8)
@@ -54,14 +55,65 @@ class SpikeTest(PairTest):
         self.correlograms = Correlograms(counts, width)
         self._locked = _locked(trains, raster, spikes.onsets, width, bank.lags_needed)
 
-        triangle = np.maximum(1 - np.abs(bank.lags - bank.lags[:, None]) / (tau * _INTERVAL), 0)
-        self.jitter = triangle / triangle.sum(axis=1, keepdims=True)
+        self.jitter = _jitter(bank.lags, tau * _INTERVAL)
         """The matrix that turns a correlogram into its mean under jitter."""
-        self._weights = bank.kernels - bank.kernels @ self.jitter
-        power = np.abs(scipy.fft.rfft(self._weights, 2 * reach + 1)) ** 2
-        self._passed = power / power.sum(axis=1, keepdims=True)
+        self._narrow: np.ndarray | None = None  # that of a shorter interval, if the recording calls for one
+        # A synapse excites briefly and inhibits for milliseconds: the slowest traces look for inhibition alone.
+        self._use(bank, np.array([[(sign < 0) == (each == max(taus)) for _, each in bank.traces] for sign in SIGNS]))
         self._spectra = np.array([self._spectrum(unit) for unit in range(len(trains))])
         self.excluded = self._doubled(alpha)
+        if self._has_late_bumps(tau):
+            self._narrow = _jitter(bank.lags, tau * _NARROW_INTERVAL)
+
+    def _has_late_bumps(self, tau: float) -> bool:
+        """Whether many pairs have a bump that passes the jitter, at lags too late for a synapse.
+
+        Then shared input is that fast, and it puts such bumps at a synapse's lags as well.
+        """
+        size, lags = len(self._spectra), self.bank.lags
+        centres = lags[self.bank.own].max() + tau * np.array([[0.4], [1.2], [2]])
+        bumps = np.exp(-2 * ((lags - centres) / tau) ** 2)
+        bumps -= bumps @ self.jitter
+        count = 0
+        for source in range(size):
+            residual, _, noise, dispersion = self._parts(source, slice(None), 0)
+            z = residual @ bumps.T / np.sqrt(noise @ np.square(bumps).T * dispersion.max(axis=1, keepdims=True))
+            count += np.count_nonzero(np.delete(z, source, axis=0).max(axis=1) > 3.5)
+        return count > max(_FEWEST_BUMPS * size**2, 1)
+
+    def _use(self, bank: Bank, traces: np.ndarray) -> None:
+        self.bank, self.traces = bank, traces
+        self._weights = bank.kernels - bank.kernels @ self.jitter
+        power = np.abs(scipy.fft.rfft(self._weights, len(bank.lags))) ** 2
+        self._passed = power / power.sum(axis=1, keepdims=True)
+
+    def slower(self) -> "SpikeTest":
+        slow = copy(self)
+        slow._use(self._slow, np.ones((len(SIGNS), len(self._slow.traces)), bool))
+        slow.excluded, slow._narrow = self.excluded | slow._modulated(), None
+        return slow
+
+    def _modulated(self) -> np.ndarray:
+        """The pairs of which either unit shows a drive that could make a slow response of the size seen.
+
+        A bump of 10 ms that lies wholly after lag 0 may come from a stimulus that reaches one unit later. Such a drive
+        also clusters a unit's own spikes, or makes it coincide with other units.
+        """
+        counts, apart = self.correlograms.values, np.arange(self.bank.lags_needed)
+        far = apart > apart[-1] - self.bank.reach / 2
+        level = counts[..., far].mean(axis=2) + 1 / far.sum()
+        level = (level + level.T) / 2
+
+        def surplus(seen: np.ndarray, lags: int, expected: np.ndarray, least: float) -> np.ndarray:
+            share = seen / lags / expected - 1
+            return share * (share * np.sqrt(expected / (1 / lags + 1 / far.sum())) > least)
+
+        near = counts[..., 1 : self._dead // 2 + 1].sum(axis=2)
+        drive = surplus(counts[..., 0] + near + near.T, self._dead // 2 * 2 + 1, level, 3)
+        soon = (apart > self._dead) & (apart <= self._dead + self.bank.span / 3)
+        np.fill_diagonal(drive, surplus(counts.diagonal()[soon].sum(axis=0), soon.sum(), level.diagonal(), 2))
+        response = np.abs(counts[..., self.bank.lags[self.bank.own]].mean(axis=2) / level - 1)
+        return np.maximum.outer(*[drive.max(axis=1)] * 2) > response / 2
 
     def _spectrum(self, unit: int) -> np.ndarray:
         """A train's power over that of a Poisson train. Bursts raise it, and with it the variance of a trace."""
@@ -122,6 +174,8 @@ class SpikeTest(PairTest):
             return self.z(pair, sign * weights, np.square(weights) @ pair.noise * pair.dispersion)
 
         z, middle = z_of(self._weights), (np.abs(bank.lags) <= self._short) & ~pair.hidden
+        if self._narrow is not None and sign > 0:
+            z = np.minimum(z, z_of(bank.kernels - bank.kernels @ self._narrow))
         around = middle | ((bank.lags < 0) & (bank.lags >= -bank.first - 1) & ~pair.hidden)
         excess = sign * (pair.residual - self.jitter @ pair.residual)
         if middle.any() and max(excess[lags].sum() / pair.noise[lags].sum() ** 0.5 for lags in (middle, around)) > 1.7:
@@ -159,6 +213,11 @@ class SpikeTest(PairTest):
             corrected(z, z.size) <= alpha
         )
         return doubled & ~np.eye(len(spikes), dtype=bool) & (self.correlograms.width < 2 * SHORTEST)
+
+
+def _jitter(lags: np.ndarray, interval: float) -> np.ndarray:
+    triangle = np.maximum(1 - np.abs(lags - lags[:, None]) / interval, 0)
+    return triangle / triangle.sum(axis=1, keepdims=True)
 
 
 def _locked(

@@ -47,6 +47,10 @@ class PairTest(ABC):
     excluded: np.ndarray
     """As [source, target], the pairs that can have no edge."""
 
+    def slower(self) -> "PairTest | None":
+        """The same test with traces that suit slow responses, unless it has such traces itself."""
+        return None
+
     @abstractmethod
     def screen(self) -> np.ndarray:
         """As [sign, source, target], the z-score of the best trace under `first_test`, with nothing explained."""

@@ -116,6 +116,21 @@ def wired(background, forward=0.0, back=0.0):
     return scene
 
 
+def slow_excitation(rng):
+    """Responses that begin after 2 ms and decay in 10 ms, as through a slow synaptic current."""
+    trains, signs = steady(rng), NONE.copy()
+    for unit in range(SIZE // 2):
+        caused = trains[unit][rng.random(len(trains[unit])) < 0.08]
+        trains[unit + 5] = dead_time(np.append(trains[unit + 5], caused + 0.002 + rng.exponential(0.01, len(caused))))
+        signs[unit, unit + 5] = 1
+    return trains, signs, {}
+
+
+def sharp_stimulus(rng):
+    """Responses that rise in 4 ms, of units that then pause, so that their own spikes do not cluster."""
+    return [dead_time(train, 0.015) for train in responses(rng, 0.004, np.arange(SECONDS - 1), 0.5)]
+
+
 def clicks(rng):
     onsets = np.cumsum(rng.uniform(0.3, 0.6, 1200)).round(3)
     return responses(rng, 0.001, onsets, rng.gamma(4, 0.1, 1200), (0.01, 0.015)), NONE, {"stimuli": onsets}
@@ -131,6 +146,7 @@ def chains_and_forks(rng):
 SPIKES = {
     "independent": wired(steady),
     "stimulus": wired(stimulus),
+    "sharp stimulus": wired(sharp_stimulus),
     "clicks, onsets given": clicks,
     "theta": wired(partial(rhythm, hertz=8)),
     "gamma": wired(partial(rhythm, hertz=45)),
@@ -140,6 +156,7 @@ SPIKES = {
     "synchrony, 3 ms": wired(partial(synchrony, spread=0.003)),
     "one electrode": wired(one_electrode),
     "weak excitation": wired(steady, 0.02),
+    "slow excitation": slow_excitation,
     "excitation, stimulus": wired(stimulus, 0.05),
     "excitation, gamma": wired(partial(rhythm, hertz=45), 0.05),
     "excitation, bursts": wired(bursts, 0.2),

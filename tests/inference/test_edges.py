@@ -76,7 +76,8 @@ def test_the_tails_are_poisson_s(mean, count, sign):
 
 
 QUICK = (
-    "stimulus",
+    "sharp stimulus",
+    "slow excitation",
     "clicks, onsets given",
     "one electrode",
     "excitation, bursts",
@@ -104,6 +105,31 @@ def test_scenes(name):
 def test_without_its_onsets_a_sharp_response_passes(name):
     recording, _, _ = SCENES[name](np.random.default_rng(1))
     assert len(edges_only(recording).edges) > 5
+
+
+def test_a_slow_response_is_no_edge_where_the_units_share_a_drive():
+    rng = np.random.default_rng(0)
+    events = poisson(rng, 600, 2)
+    trains = [np.sort(np.append(poisson(rng, 600), np.repeat(events, rng.poisson(0.6, len(events))))) for _ in range(2)]
+    trains = [
+        np.sort(train + rng.normal(late, 0.003, len(train))) for train, late in zip(trains, (0, 0.011), strict=True)
+    ]
+    assert spike_test(*trains).slower().screen()[0, 0, 1] > 5
+    assert edges_only(trains).edges.empty
+
+
+def test_a_weak_way_back_gains_from_its_like():
+    rng = np.random.default_rng(0)
+    trains = []
+    for share in (0.4, 0.9, 0.9, 0.9):
+        first = poisson(rng, 300)
+        second = scenes.excite(rng, first, poisson(rng, 300), 0.2)
+        trains += [scenes.inhibit(rng, second, first, share), second]
+    with_like, without = (
+        edges_only([*trains[:2], *others]).methods["trace"].p_value[1, 0]
+        for others in (trains[2:], [poisson(rng, 300) for _ in range(6)])
+    )
+    assert with_like < without / 2
 
 
 def test_latency_strength_and_band():
