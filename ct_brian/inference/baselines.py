@@ -1,6 +1,7 @@
 """The usual measures of direction: Granger causality, the correlogram test, and plain regression."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import fdtrc, pdtr, pdtrc
 
 from ct_brian.inference.evidence import Evidence
@@ -84,8 +85,7 @@ def _lagged_gram(sampled: Sampled, order: int) -> tuple[np.ndarray, int]:
     gram[size:, :size] = gram[:size, size:].T
     for first in range(size, len(gram), size):
         gram[first : first + size, size:] += gram[first - size : first, :-size]
-    # Smooth signals make their own lags nearly collinear; this ridge lies just above the rounding error.
-    gram.flat[:: len(gram) + 1] *= 1 + float(np.finfo(sampled.dtype).eps) ** 0.7
+    gram.flat[:: len(gram) + 1] *= 1 + _ridge(sampled.dtype)
     return gram / steps, steps
 
 
@@ -120,28 +120,57 @@ def cross_correlation(sampled: Sampled, lag: int) -> Evidence:
     return Evidence.of((total - total.T) / steps / np.outer(sampled.deviation, sampled.deviation))
 
 
-def granger_causality(values: np.ndarray, order: int, block: int = 1) -> np.ndarray:
-    """`granger`'s scores as [source, target], for [sample, channel] averaged over `block` samples a step.
+def granger_lead(first: np.ndarray, second: np.ndarray, order: int, block: int = 1) -> np.ndarray:
+    """For many pairs by themselves, as [pair, sample] each: `granger`'s score from first to second, less that back.
 
-    >>> granger_causality(np.random.default_rng(0).normal(size=(500, 2)), order=4).shape
-    (2, 2)
+    Samples are averaged over `block` a step. A pair with a constant signal gets 0.
+
+    >>> noise = np.random.default_rng(0).normal(size=(2, 3, 500))
+    >>> granger_lead(noise[0], noise[1] + np.roll(noise[0], 1, axis=1), order=2) > 0.5
+    array([ True,  True,  True])
     """
-    return granger(_as_they_are(values).coarser(block), order).score
+    steps, mean = first.shape[1] // block, np.full(block, 1 / block)
+    values = np.stack([each[:, : steps * block].reshape(-1, steps, block) @ mean for each in (first, second)], axis=1)
+    varies = np.ptp(values, axis=2).all(axis=1)
+    values -= values[..., order:].mean(axis=2, keepdims=True)
+    lagged = sliding_window_view(values, steps - order, axis=2)  # the present comes last
+    gram = np.vecdot(lagged[:, :, :, None, None], lagged[:, None, None]).reshape(len(values), 2 * order + 2, -1)
+    gram = gram[varies] * (1 + _ridge(float) * np.eye(gram.shape[1]))
+
+    def gain(source: int, target: int) -> np.ndarray:
+        # The last row of the Cholesky factor splits the present into what each past explains, and the error.
+        pasts = [channel * (order + 1) + lag for channel in (target, source) for lag in range(order)]
+        rows = np.array([*pasts, target * (order + 1) + order])
+        parts = np.square(np.linalg.cholesky(gram[:, rows[:, None], rows])[:, -1, order:])
+        return np.log(parts.sum(axis=1) / parts[:, -1])
+
+    lead = np.zeros(len(values))
+    lead[varies] = gain(0, 1) - gain(1, 0)
+    return lead
 
 
-def correlation_lead(values: np.ndarray, lag: int) -> np.ndarray:
-    """`cross_correlation`'s scores as [source, target], for [sample, channel].
+def correlation_lead(first: np.ndarray, second: np.ndarray, lag: int) -> np.ndarray:
+    """For the same, `cross_correlation`'s score from first to second.
 
-    >>> walk = np.random.default_rng(0).normal(size=500).cumsum()
-    >>> bool(correlation_lead(np.column_stack([walk[3:], walk[:-3]]), lag=3)[0, 1] > 0)
-    True
+    >>> walk = np.random.default_rng(0).normal(size=(1, 500)).cumsum(axis=1)
+    >>> correlation_lead(walk[:, 3:], walk[:, :-3], lag=3) > 0
+    array([ True])
     """
-    return cross_correlation(_as_they_are(values), lag).score
+    first, second = (each - each.mean(axis=1, keepdims=True) for each in (first, second))
+    steps = first.shape[1] - lag
+
+    def covariance(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+        # Each part's sum is minus that of what it leaves out.
+        means = earlier[:, -lag:].sum(axis=1) * later[:, :lag].sum(axis=1) / steps**2
+        return np.vecdot(earlier[:, :-lag], later[:, lag:]) / steps - means
+
+    spread = np.sqrt(np.vecdot(first, first) * np.vecdot(second, second)) / first.shape[1]
+    return (covariance(first, second) - covariance(second, first)) / np.where(spread > 0, spread, np.inf)
 
 
-def _as_they_are(values: np.ndarray) -> ScaledSignals:
-    size = values.shape[1]
-    return ScaledSignals(tuple(map(str, range(size))), 1.0, values, np.zeros(size), np.ones(size))
+def _ridge(dtype: type) -> float:
+    """Smooth signals make their own lags nearly collinear; this ridge lies just above the rounding error."""
+    return float(np.finfo(dtype).eps) ** 0.7
 
 
 class Change:

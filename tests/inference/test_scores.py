@@ -6,7 +6,7 @@ from inference.known import SIGNED
 from scipy import signal, stats
 
 from ct_brian.inference import sampling
-from ct_brian.inference.baselines import Change, best_order, cross_correlation, granger
+from ct_brian.inference.baselines import Change, best_order, correlation_lead, cross_correlation, granger, granger_lead
 from ct_brian.inference.preparation import Grid, on_grid
 from ct_brian.inference.readouts import trace_scores
 from ct_brian.inference.statistics import auroc, sign_test, wilson_interval
@@ -77,6 +77,19 @@ def test_cross_correlation():
     values = coupled(2000)
     forward, backward = (np.corrcoef(values[:-2, i], values[2:, j])[0, 1] for i, j in ((0, 1), (1, 0)))
     assert cross_correlation(gridded(values), 2).score[0, 1] == pytest.approx(forward - backward, abs=2e-3)
+
+
+def test_many_pairs_at_once_score_as_each_does_alone():
+    first, second = signal.lfilter([1], [1, -0.9], np.random.default_rng(0).standard_normal((2, 3, 601))) + 5
+    second += np.roll(first, 4, axis=1)
+    first[2] = 1
+    leads = granger_lead(first, second, 3, block=2), correlation_lead(first, second, 4)
+    for pair in range(2):
+        alone, _ = on_grid(Signals(("a", "b"), np.column_stack([first[pair], second[pair]])), Grid())
+        score = granger(alone.coarser(2), 3).score
+        assert leads[0][pair] == pytest.approx(score[0, 1] - score[1, 0])
+        assert leads[1][pair] == pytest.approx(cross_correlation(alone, 4).score[0, 1])
+    assert leads[0][2] == leads[1][2] == 0
 
 
 def test_spikes_are_filtered_alike_in_any_window():

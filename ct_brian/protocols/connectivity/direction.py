@@ -27,7 +27,7 @@ from ct_brian import (
     same_equations,
     simulate,
 )
-from ct_brian.inference import correlation_lead, granger_causality
+from ct_brian.inference import correlation_lead, granger_lead
 from ct_brian.protocols.connectivity import direction_report, simulation
 from ct_brian.protocols.connectivity.direction_report import RAW, UNFILTERED
 from ct_brian.protocols.connectivity.simulation import WARM_UP, Drive
@@ -35,6 +35,7 @@ from ct_brian.protocols.connectivity.simulation import WARM_UP, Drive
 _GRANGER_MODELS = ((0.002, 4), (0.005, 4), (0.01, 2), (0.01, 4))  # step in seconds, and order
 _CORRELATION_LAGS = (0.001, 0.005, 0.015, 0.04)  # seconds beyond the delay
 _FEWEST_STEPS = 250
+_TRIALS_AT_ONCE = 10  # few enough to stay in the processor's cache
 
 
 class Direction(Protocol):
@@ -137,8 +138,9 @@ class _Pairs:
         self._causes = simulation.driven(neuron, drive[:, :trials], clock, trials)
         self._effects = simulation.driven(neuron, drive[:, trials:] + settings.bias, clock, trials, len(delays))
         self._delays = np.tile(delays, trials)
+        self._each = dict.fromkeys("ij", np.arange(trials))  # arrays need no generated code
         rest = simulation.resting_output(neuron, kind)
-        coupling = simulation.couple(self._causes, self._effects, {"j": "i"}, settings.weight, self._delays, rest)
+        coupling = simulation.couple(self._causes, self._effects, self._each, settings.weight, self._delays, rest)
         self._network = Network(self._causes, self._effects, coupling)
 
     def outputs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -176,7 +178,7 @@ class _Pairs:
             rule,
             source,
             target,
-            connect={"j": "i"},
+            connect=self._each,
             x="int(t >= warm_up)*(o_pre - centre)*reach",
             extra=extra,
             namespace={"warm_up": WARM_UP * second},
@@ -192,14 +194,12 @@ class _Pairs:
 def _baseline_margins(causes: np.ndarray, effects: np.ndarray, delays: np.ndarray, dt: float) -> dict[str, np.ndarray]:
     """Each baseline's margins as [delay, trial]."""
     margins = np.zeros((2, len(_GRANGER_MODELS), len(delays), len(causes)))
-    for (trial, cause), (copy, delay) in product(enumerate(causes), enumerate(delays)):
-        values = np.column_stack([cause, effects[trial * len(delays) + copy]])
-        if not np.ptp(values, axis=0).all():
-            continue
+    for (copy, delay), first in product(enumerate(delays), range(0, len(causes), _TRIALS_AT_ONCE)):
+        trials = slice(first, first + _TRIALS_AT_ONCE)
+        pairs = causes[trials], effects[copy :: len(delays)][trials]
         for option, ((step, order), lag) in enumerate(zip(_GRANGER_MODELS, _CORRELATION_LAGS, strict=True)):
-            score = granger_causality(values, order, max(round(step / dt), 1))
-            margins[0, option, copy, trial] = score[0, 1] - score[1, 0]
-            margins[1, option, copy, trial] = correlation_lead(values, max(round((delay + lag) / dt), 1))[0, 1]
+            margins[0, option, copy, trials] = granger_lead(*pairs, order, max(round(step / dt), 1))
+            margins[1, option, copy, trials] = correlation_lead(*pairs, max(round((delay + lag) / dt), 1))
     return {"granger": _cross_validated(margins[0]), "cross-correlation": _cross_validated(margins[1])}
 
 

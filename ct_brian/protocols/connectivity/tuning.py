@@ -74,10 +74,11 @@ class Methods:
     def compared(self, recording: Recording, tuned: Mapping[str, Setting]) -> dict[tuple[str, str], Evidence]:
         """What each method finds, by method and by `DEFAULT` or `TUNED`."""
         found = {(method, DEFAULT): each for method, each in self.evidence(recording, {}).items()}
+        runs = {"": {method: each for (method, _), each in found.items()}}  # methods often share a setting
         for method, setting in tuned.items():
-            found[method, TUNED] = (
-                self.evidence(recording, setting, edges=method == TRACE)[method] if setting else found[method, DEFAULT]
-            )
+            if method not in runs.get(key := described(setting), ()):
+                runs[key] = self.evidence(recording, setting, edges=method == TRACE)
+            found[method, TUNED] = runs[key][method]
         return found
 
     def _analysis(self, recording: Any, setting: Setting) -> Analysis:
