@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -21,11 +21,7 @@ _SECONDS = {
     **dict.fromkeys(("min", "minutes"), 60.0),
 }
 _TIME = re.compile(r"(spikes?|event)?(t|ts|times?|timestamps?|tvec)(in)?|")
-_ID = re.compile(
-    r"(spike)?(i|ids?|index|indices)|(spike)?(unit|neuron|cluster|cell|sender|node|gid|chan(nel)?|ch|electrode|signal"
-    r"|variable|name)s?(ids?|index|indices|number|name|label)?"
-)
-_RATE = re.compile(r"(fs(ample)?|sr|srate|sfreq|rate|(sample|sampling)(rate|frequency|freq))(hz)?")
+_RATE = re.compile(r"(fs(ample)?|sr|(s|sample|sampling)?rate|(s|sample|sampling)freq(uency)?)(hz)?")
 _LONGEST_MEDIAN_INTERVAL = 3.0
 _MOST_TOO_SOON = 0.08
 
@@ -59,7 +55,7 @@ class Choice:
         check_channel_count(len(picked))
         return list(dict.fromkeys(picked))
 
-    def spike_unit(self, trains: Sequence[np.ndarray], stated: float | None, variables: Mapping[str, Any]) -> float:
+    def spike_unit(self, trains: Sequence[np.ndarray], stated: float | None, interval: float | None) -> float:
         """The seconds that spike times count: as set or stated; samples, if whole beside a rate; or else seconds."""
         if unit := self.time_unit or stated:
             return unit
@@ -68,7 +64,7 @@ class Choice:
         if not len(intervals):
             return 1.0
         typical = np.median(intervals)
-        if whole and (interval := sampling_interval(variables)):
+        if whole and interval:
             # Whole milliseconds, read as samples, leave no refractory period.
             if np.mean(intervals * interval < 1e-3) < _MOST_TOO_SOON:
                 return interval
@@ -84,19 +80,6 @@ class Choice:
         given = [f"{role}=" for role in ("time", "unit", "trial", "value") if getattr(self, role)]
         if given := given + [f"kind={kind}"] * (self.kind == kind):
             raise InputError(f"{what} says what it holds, so {', '.join(given)} cannot act. --signals picks channels.")
-
-
-def named(wanted: str, names: Collection[str]) -> str:
-    """The column or variable that a setting names, in any letter case."""
-    for fold in (str, str.casefold, lambda name: _leaf(name).casefold(), stem):
-        if len(found := [name for name in names if fold(name) == fold(wanted)]) == 1:
-            return found[0]
-    raise InputError(f"There is no column '{wanted}'.{did_you_mean(wanted, names)} Found {listed(list(names))}.")
-
-
-def role(given: str | None, is_plain: Callable[[str], bool], names: Collection[str]) -> str | None:
-    """The column that a setting names, or else the first whose name plainly has that role."""
-    return named(given, names) if given else next(filter(is_plain, names), None)
 
 
 def _leaf(name: str) -> str:
@@ -124,16 +107,6 @@ def is_time(name: str) -> bool:
     return name != "s" and bool(_TIME.fullmatch(stem(name))) and bool(_words(name))
 
 
-def is_id(name: str) -> bool:
-    """Whether a name is that of a column that tells units or channels apart."""
-    return bool(_ID.fullmatch(stem(name)))
-
-
-def is_trial(name: str) -> bool:
-    """Whether a name is that of a column that tells trials apart."""
-    return bool(re.fullmatch(r"(trial|sweep)s?(ids?|index|number)?", stem(name)))
-
-
 def sampling_interval(variables: Mapping[str, Any]) -> float | None:
     """The seconds between samples, if a single number such as `fs` or `dt` gives them."""
     for name, value in variables.items():
@@ -157,11 +130,3 @@ def label(value: Any) -> str:
 def natural(name: str) -> tuple[str, str]:
     """A key that sorts unit 2 before unit 10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
-
-
-def is_clock(values: np.ndarray, jitter: float = 0.05) -> bool:
-    """Whether values rise by even steps, apart from a few pauses."""
-    intervals = np.diff(values[:100_000].astype(float))
-    if len(intervals) < 10 or not (intervals > 0).all():
-        return False
-    return bool(np.mean(np.abs(intervals / np.median(intervals) - 1) < jitter) >= 0.9)

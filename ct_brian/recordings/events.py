@@ -1,120 +1,92 @@
 """Recordings in long form: a row for each spike, or for each sample of each channel."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ct_brian.errors import InputError
-from ct_brian.recordings.choice import Choice, is_clock, is_id, is_time, is_trial, label, named, natural, role, unit_in
-from ct_brian.recordings.columns import Columns, are_labels, ask, is_numeric, laid_end_to_end, table_in, time_values
+from ct_brian.recordings.choice import Choice, is_time, label, natural, unit_in
+from ct_brian.recordings.columns import Column, Columns, are_labels, ask, is_clock, laid_end_to_end, with_role
 from ct_brian.recordings.data import Recording, Spikes, listed
 from ct_brian.recordings.wide import from_channels
 
+_ROLES = "time= and unit= (one column or several), and trial= or value= if there is one"
+_SHUFFLED = 0.38
 
-def from_events(variables: Mapping[str, Any], choice: Choice) -> Recording | None:
-    """The recording, if the variables are a table of times with units."""
-    columns = table_in(variables, choice)
-    if choice.kind == "spikes" and set(choice.signals) <= columns.keys() and any(map(is_time, choice.signals)):
-        # The columns to take are the time and the unit.
-        choice = replace(choice, signals=(), unit=[name for name in choice.signals if not is_time(name)])
-    if not (roles := _roles(columns, choice)):
+
+def from_events(columns: Columns, interval: float | None, choice: Choice) -> Recording | None:
+    """The recording, if the columns are a table of times with units; None if each is a channel."""
+    if choice.kind == "spikes" and any(map(is_time, choice.signals)):  # it picks the table's columns, not units
+        columns, choice = with_role("", choice.signals, columns), replace(choice, signals=())
+    times = with_role("time", choice.time, columns)
+    table = [column for column in columns if not times or len(column.values) == len(times[0].values)]
+    if len({len(column.values) for column in table}) != 1 or not len(table[0].values):
         return None
-    time, units, trial = roles
-    rows = pd.DataFrame(columns | {time: time_values(columns[time], time)})
-    unit = _unit_of_each(rows[units])
-    blank = rows[time].isna() & unit.isna()
-    for missing, what in ((~np.isfinite(rows[time]), time), (unit.isna(), "' or '".join(units))):
-        if (faulty := missing & ~blank).any():
-            raise InputError(f"Row {np.argmax(faulty) + 1:,} of the data has no '{what}'.")
-    rows, unit, names = rows[~blank], unit[~blank], list(unit.cat.categories)
-    others = [name for name in rows if name not in (time, trial, *units) and not _follows(rows[name], unit)]
-    moment = [trial, time] if trial else [time]
+    trial, value, units = (with_role(role, getattr(choice, role), table) for role in ("trial", "value", "unit"))
+    if not times and len(table) == 2 and choice.kind != "signals":
+        times = [a for a, b in (table, table[::-1]) if _are_times(a, b, told=bool(choice.kind or b in units))]
+    if not (choice.unit or choice.value) and (not times or (choice.kind != "spikes" and _is_axis(times[0], trial))):
+        return None
+    others = [column for column in table if column not in (*times, *trial, *value, *units)]
+    if units:  # what follows from the unit, as its brain area does, needs no role
+        others = [c for c in others if pd.Series(c.values).groupby([u.values for u in units]).nunique().max() > 1]
+    labels = [column for column in others if are_labels(column.values)]
+    if not (units or labels or choice.value):
+        return None
+    if len(times) != 1 or not (choice.unit or len(units + labels) == 1):
+        raise ask(table, "The roles of the columns are not plain", _ROLES)
 
-    is_grid = bool(others or choice.value) and (~rows.duplicated(moment)).sum() * len(names) <= 1.5 * len(rows)
-    is_sampled = others and (is_grid or is_clock(rows[time][unit == names[0]].to_numpy()))
-    if choice.value or choice.kind == "signals" or (choice.kind is None and is_sampled):
-        if not choice.value and len(others) != 1:
-            raise ask(columns, "The values are in no plain column", "value= and perhaps trial=, or kind=spikes")
-        value = named(choice.value, columns) if choice.value else others[0]
-        samples = rows.set_index([*moment, unit])[value]
-        if not (is_grid and is_numeric(columns[value]) and samples.index.is_unique):
-            problem = f"'{value}' is not one number for each channel at each time"
-            raise ask(columns, problem, "unit= and trial=, or kind=spikes")
+    is_named, units = bool(units), units or labels
+    others, time, unit = [c for c in others if c not in units], times[0].title, _unit_of_each(units)
+    rows = pd.DataFrame({c.title: c.values for c in (*trial, *value, *others)} | {time: times[0].times()})
+    if (faulty := rows[time].isna() != unit.isna()).any():
+        raise InputError(f"Row {np.argmax(faulty) + 1:,} of the data has no '{time}' or no unit.")
+    rows, unit, names = rows[unit.notna()], unit.dropna(), list(unit.cat.categories)
+    moment, value = [column.title for column in (*trial, *times)], value or others
+    is_grid = bool(value) and (~rows.duplicated(moment)).sum() * len(names) <= 1.5 * len(rows)
+    is_sampled = is_grid or (value and is_clock(rows[time][unit == names[0]].to_numpy(), 0.05))
+    if choice.value or choice.kind == "signals" or (not choice.kind and (is_sampled or (value and not is_named))):
+        if not (is_grid and len(value) == 1 and not rows[moment].assign(_=unit).duplicated().any()):
+            raise ask(table, "The rows are plainly neither spikes nor samples", f"{_ROLES}; or kind=spikes")
+        samples = rows.set_index([*moment, unit])[value[0].title]
         wide = samples.unstack().reindex(samples.index.droplevel(-1).unique())
-        beside = {name: each for name, each in variables.items() if getattr(each, "size", 0) == 1}  # such as the rate
-        table = beside | {name: column.to_numpy() for name, column in [*wide.items(), *wide.index.to_frame().items()]}
-        return from_channels(table, replace(choice, time=time, trial=trial, signals=choice.signals or names))
+        axes = [replace(c, values=wide.index.get_level_values(c.title).to_numpy()) for c in (*times, *trial)]
+        channels = [Column(name, f"channel '{name}'", "", wide[name].to_numpy()) for name in names]
+        return from_channels(axes + channels, interval, replace(choice, time=time, signals=choice.signals or names))
 
-    labels = [name for name in others if are_labels(columns[name])]
-    if labels and not choice.unit:
-        raise ask(columns, f"The role of {listed(labels)} is not plain", "unit= (one column or several) or trial=")
-    if _start_again(rows, [unit, *moment[:-1]], time, labels):
+    # Times that fall back, but less often than in shuffled rows, start again.
+    runs = rows.groupby([unit, *moment[:-1]], observed=True, dropna=False)[time]
+    own, overall = (each.diff().dropna() < -np.ptp(rows[time]) / 20 for each in (runs, rows[time]))
+    if own.sum() > (runs.ngroups - 1) / 2 and min(own.mean(), overall.mean()) < _SHUFFLED:
         mend = "trial= (a column that numbers each trial once), or all the columns of a unit with unit="
-        raise ask(columns, f"A unit's '{time}' keeps starting again", mend)
+        raise ask(table, f"A unit's '{time}' keeps starting again", mend)
     places, picked = unit.groupby(unit, observed=True).indices, [names[place] for place in choice.pick(names)]
-    times, onsets = rows[time].to_numpy(), np.empty(0)
-    seconds = choice.spike_unit([times[each] for each in places.values()], unit_in(time), variables)
-    times = times * seconds
-    notes = [f"Read '{time}' as spike times in units of {seconds:.4g} s, and {listed(units)} as the unit."]
-    notes += [f"Not read: {listed(others)}."] * bool(others)
-    if trial:
-        times, onsets = laid_end_to_end(times, rows[trial], trial, notes)
-    return Spikes(tuple(picked), tuple(times[places[name]] for name in picked), notes=tuple(notes), onsets=onsets)
+    spikes, trial = rows[time].to_numpy(), [replace(c, values=rows[c.title].to_numpy()) for c in trial]
+    seconds = choice.spike_unit([spikes[each] for each in places.values()], unit_in(time), interval)
+    ids = listed([column.title for column in units])
+    notes = [f"Read '{time}' as spike times in units of {seconds:.4g} s, and {ids} as the unit."]
+    notes += [f"Not read: {listed([column.title for column in value])}."] * bool(value)
+    spikes, onsets = laid_end_to_end(spikes * seconds, trial, notes)
+    return Spikes(tuple(picked), tuple(spikes[places[name]] for name in picked), notes=tuple(notes), onsets=onsets)
 
 
-def _roles(columns: Columns, choice: Choice) -> tuple[str, list[str], str | None] | None:
-    """The columns of the time, the unit and the trial; or None if each column is a channel."""
-    trial = role(choice.trial, is_trial, columns)
-    free = {name: values for name, values in columns.items() if name not in (trial, choice.value)}
-    labels = [name for name, values in free.items() if are_labels(values, whole=True) and not is_time(name)]
-    times = [named(choice.time, columns)] if choice.time else [name for name in free if is_time(name)]
-    units = [named(name, columns) for name in choice.unit]
-    if not times and (units or (len(free) == 2 and len(labels) == 1 and choice.kind != "signals")):
-        times = [name for name in free if name not in (*labels, *units)]
-        told = units or choice.kind
-        if not (told or pd.Series(free[times[0]]).groupby(free[labels[0]]).is_monotonic_increasing.all()):
-            return None
-    if not (units or choice.value):
-        if not (labels and times) or (choice.kind != "spikes" and _is_axis(columns, times[0], trial)):
-            return None
-        labels = [name for name in labels if name not in times]
-    if not units:
-        # The unit is the label that all others follow from, as a unit's channel does.
-        nameless = len(free) == 2 and all(name.startswith("column ") for name in labels)
-        plain = [name for name in labels if is_id(name)] or labels * (nameless or choice.kind is not None)
-        units = [name for name in plain if all(_follows(free[each], free[name]) for each in plain if each != name)][:1]
-    if len(times) != 1 or not units:
-        settings = "time= and unit= (one column or several), and trial= or value= if there is one"
-        raise ask(columns, "The roles of the columns are not plain", settings)
-    return times[0], units, trial
+def _are_times(times: Column, ids: Column, *, told: bool) -> bool:
+    """Whether two columns are spike times and their units: each unit's times rise, unless the user said so."""
+    if not times.is_numeric or are_labels(times.values) or not are_labels(ids.values):
+        return False
+    return told or bool(pd.Series(times.values).groupby(ids.values).is_monotonic_increasing.all())
 
 
-def _is_axis(columns: Columns, time: str, trial: str | None) -> bool:
+def _is_axis(time: Column, trial: Columns) -> bool:
     """Whether a column has the times of samples, a row each, in any order and with any gaps."""
-    times = columns[time][columns[trial] == columns[trial][0]] if trial else columns[time][:100_000]
-    return not is_numeric(times) or is_clock(np.sort(times[~np.isnan(times)]), jitter=0.35)
+    times = time.values[trial[0].values == trial[0].values[0]] if trial else time.values[:100_000]
+    return not time.is_numeric or is_clock(np.sort(times[~np.isnan(times)]))
 
 
-def _follows(values: Any, unit: Any) -> bool:
-    """Whether all rows of one unit have the same value."""
-    return bool((pd.Series(values).groupby(unit, observed=True).nunique(dropna=False) <= 1).all())
-
-
-def _start_again(rows: pd.DataFrame, run: list[Any], time: str, labels: list[str]) -> bool:
-    """Whether, in the rows of each run, times rise for a while and then fall back. Shuffled rows do not."""
-    runs = rows.groupby(run, observed=True, dropna=False)
-    before = runs[[time, *labels]].shift()
-    falls, later = rows[time] < before[time] - np.ptp(rows[time]) / 20, before[time].notna()
-    changes = rows[labels] != before[labels]
-    with_label = (changes[falls].all() & (changes[later].mean() < 0.7)).any()
-    return bool(falls.sum() > (runs.ngroups - 1) / 2 and (with_label or falls.sum() < later.sum() / 4))
-
-
-def _unit_of_each(ids: pd.DataFrame) -> pd.Series:
+def _unit_of_each(units: Columns) -> pd.Series:
     """The name of each row's unit, or NaN if it lacks an id. The categories have unit 2 before unit 10."""
+    ids = pd.DataFrame({column.title: column.values for column in units})
     codes = ids.groupby(list(ids), sort=False, dropna=False).ngroup()
     firsts = ids[~codes.duplicated()].itertuples(index=False)
     texts = [["" if pd.isna(part) else label(part) for part in parts] for parts in firsts]

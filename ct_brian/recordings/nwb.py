@@ -10,8 +10,8 @@ import numpy as np
 from ct_brian.errors import InputError
 from ct_brian.recordings.choice import Choice, label
 from ct_brian.recordings.data import Recording, Spikes, within
+from ct_brian.recordings.files import opening, require_file
 from ct_brian.recordings.objects import Series, distinct, either
-from ct_brian.recordings.variables import opening, require_file
 
 
 def read_nwb(path: Path, choice: Choice) -> Recording:

@@ -12,7 +12,7 @@ from brian2 import SpikeMonitor, StateMonitor
 from ct_brian.errors import InputError
 from ct_brian.recordings.choice import Choice, label
 from ct_brian.recordings.data import Recording, Signals, Spikes, listed
-from ct_brian.recordings.variables import check_bytes
+from ct_brian.recordings.files import check_bytes
 
 
 @dataclass(frozen=True)

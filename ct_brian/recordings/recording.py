@@ -4,7 +4,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ct_brian.recordings.choice import Choice
+from ct_brian.recordings.choice import Choice, sampling_interval
+from ct_brian.recordings.columns import columns_in
 from ct_brian.recordings.data import Recording
 from ct_brian.recordings.events import from_events
 from ct_brian.recordings.nwb import from_nwb, read_nwb
@@ -30,4 +31,5 @@ def read_recording(source: Any, choice: Choice = Choice()) -> Recording:  # noqa
     if recording:
         return recording
     variables = variables_of(source, [*_HEADER_WORDS, *filter(None, [choice.time])])
-    return from_events(variables, choice) or from_channels(variables, choice)
+    columns, interval = columns_in(variables), sampling_interval(variables)
+    return from_events(columns, interval, choice) or from_channels(columns, interval, choice)

@@ -11,7 +11,7 @@ import numpy as np
 from ct_brian.errors import InputError
 from ct_brian.recordings.choice import Choice
 from ct_brian.recordings.data import Spikes, listed
-from ct_brian.recordings.variables import opening, require_file
+from ct_brian.recordings.files import opening, require_file
 from ct_brian.tables import read_table
 
 _KLUSTERS = re.compile(r"(?P<base>.+)\.(res|clu)(?P<group>\.\d+)?")

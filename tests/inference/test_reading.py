@@ -141,9 +141,11 @@ def test_python_containers():
     assert_spikes(read_recording(TRAINS))
     assert_spikes(read_recording({"a": list(TRAINS[0]), "b": TRAINS[1], "c": TRAINS[2]}))
     assert_spikes(read_recording((TIMES, IDS)))
+    assert_spikes(read_recording({"who": IDS, "when": TIMES}))
     assert_spikes(read_recording(pd.DataFrame({"time": TIMES, "cell": [f"cell {unit}" for unit in IDS]})))
     assert_signals(read_recording(WIDE.set_index(CLOCK)))
     assert_signals(read_recording(WIDE.set_index(pd.to_timedelta(np.arange(300) * 2, "ms"))))
+    assert_signals(read_recording(WIDE.set_index(pd.date_range("2020", periods=300, freq="2ms", tz="UTC"))))
     np.testing.assert_array_equal(read_recording(VALUES.T).values, VALUES)
     np.testing.assert_array_equal(read_recording(VALUES.tolist()).values, VALUES)
     np.testing.assert_array_equal(read_recording(list(VALUES.T)).values, VALUES)
@@ -197,7 +199,7 @@ def test_what_is_ambiguous_takes_a_setting():
         (np.c_[TIMES, IDS][SHUFFLE], "kind=spikes", Choice(kind="spikes")),
         ([rng.permutation(train) for train in TRAINS], "kind=spikes", Choice(kind="spikes")),
         (RAGGED.apply(lambda column: pd.Series(rng.permutation(column.dropna()))), "kind=", Choice(kind="spikes")),
-        ({"who": IDS, "when": TIMES}, "unit=", Choice(unit=["who"])),
+        ({"who": IDS, "t": TIMES, "size": TIMES % 1}, "unit=", Choice(unit=["who"])),
         ({"times": (TIMES * 1000).round(), "ids": IDS, "fs": 30_000}, "time_unit", Choice(time_unit=1e-3)),
         ({"times": TIMES * 1000, "ids": IDS}, "time_unit", Choice(time_unit=1e-3)),
     ]:
@@ -212,13 +214,13 @@ def test_what_is_ambiguous_takes_a_setting():
         (VALUES[:, 0], "at least two channels"),
         (np.zeros((4, 5, 6)), "shape"),
         (np.broadcast_to(0.0, (100_000, 5000)), "limit is 2,048"),
-        ({"times": TIMES, "ids": IDS[:-1]}, "190 entries"),
+        ({"times": TIMES, "ids": IDS[:-1]}, "a unit for each time.*'times'.*'ids'"),
         ({"times": np.where(IDS == 2, np.nan, TIMES), "ids": IDS}, "no 'times'"),
         ({"spikes": [TRAINS, TRAINS[::-1]]}, "'spikes' has cells .* units by trials"),
         ({"time": CLOCK[1:], "a": VALUES[:, 0], "b": VALUES[:, 1]}, "299 values"),
         (pd.DataFrame(VALUES, columns=["a", "b", "a"]), "named 'a'"),
         (VALUES * 1j, "Complex"),
-        ({"a": VALUES[:, 0], "b": [f"({value})" for value in VALUES[:, 1]]}, "Found 'a'.*hold text: 'b'"),
+        ({"a": VALUES[:, 0], "b": [f"({value})" for value in VALUES[:, 1]]}, r"of numbers.*'b' \(\("),
         ({}, "at least two channels"),
     ],
 )

@@ -23,8 +23,8 @@ def assert_trains(recording, trains=TRAINS):
     ("table", "asked", "roles"),
     [
         ({"ch": UNITS // 2, "unit": UNITS % 2, "t": TIMES}, "'ch' .*'unit' .*unit=", {"unit": ["ch", "UNIT"]}),
-        ({"shank": UNITS // 2, "cluster": UNITS % 2, "t": TIMES}, "role of 'shank'", {"unit": ["shank", "cluster"]}),
-        ({"channel": UNITS // 2, "clu": UNITS, "t": TIMES}, "role of 'clu'", {"unit": ["clu"]}),
+        ({"shank": UNITS // 2, "cluster": UNITS % 2, "t": TIMES}, "'shank' .*unit=", {"unit": ["shank", "cluster"]}),
+        ({"channel": UNITS // 2, "clu": UNITS, "t": TIMES}, "'clu' .*unit=", {"unit": ["clu"]}),
         ({"when": TIMES, "who": UNITS, "size": AMPLITUDES}, "'when' .*time=", {"time": "when", "unit": ["who"]}),
         ({"t": TIMES, "timestamp": TIMES + 9, "unit": UNITS}, "time=", {"time": "t"}),
         (np.c_[AMPLITUDES, TIMES, UNITS], "'column 2' .*time=", {"time": "column 2", "unit": ["column 3"]}),
@@ -84,10 +84,9 @@ def test_signals_in_trials(long):
 
 
 def test_trials_without_times_and_a_list_of_trials_beside_a_matrix():
-    recording = read_recording({"trial": np.arange(400) // 50, "a": VALUES[:, 0], "b": VALUES[:, 1]}, Choice(dt=0.01))
-    np.testing.assert_allclose(recording.times[:50], np.arange(50) / 100)
-    assert len(recording.onsets) == 8
-    np.testing.assert_array_equal(read_recording({"x": VALUES, "trials": np.arange(30)}).values, VALUES)
+    with pytest.raises(ct.InputError, match="time of the samples"):
+        read_recording({"trial": np.arange(400) // 50, "a": VALUES[:, 0], "b": VALUES[:, 1]})
+    np.testing.assert_array_equal(read_recording({"x": VALUES, "trial": np.arange(30)}).values, VALUES)
 
 
 def test_one_of_several_value_columns():
