@@ -8,7 +8,7 @@ import numpy as np
 
 from ct_brian.catalog.devices import isolated
 from ct_brian.engine.backend.optimise import optimise
-from ct_brian.engine.machine import Options
+from ct_brian.engine.machine import Options, RunLength
 from ct_brian.engine.ops import Loop
 from ct_brian.engine.passes import limits
 from ct_brian.engine.translation import translate_network
@@ -57,7 +57,7 @@ def every_pass():
     lowest = dict.fromkeys(
         ("SHORTEST_SORTED_ROW", "SHORTEST_ALIGNED_ROW", "RARE", "FEWEST_SLEEPERS", "FEWEST_UNCACHED", "LONG_RUN"), 1
     )
-    lowest |= dict.fromkeys(("SYNAPSES_TO_COLLECT", "SYNAPSES_TO_HOIST", "QUIET_SHARE"), 0)
+    lowest |= dict.fromkeys(("FEWEST_UNCACHED_VALUES", "SYNAPSES_TO_COLLECT", "SYNAPSES_TO_HOIST", "QUIET_SHARE"), 0)
     lowest |= {"COST_FOR_A_NEURON_TABLE": 2, "COST_FOR_A_SYNAPSE_TABLE": 2, "COLLECTED_WORK": np.inf}
     with mock.patch.multiple(limits, **lowest, SHORTEST_RUN=2, NAP=1, WORK_FOR_A_THREAD=0.01):
         yield
@@ -69,7 +69,7 @@ def schedule_of(build):
         network = b2.Network(*build())
         network.run(0 * b2.ms, namespace={})
         schedule = translate_network(network.sorted_objects, b2.get_device().noise, lambda ops: None).schedule
-        optimise(schedule, Options(lambda: 1))
+        optimise(schedule, Options(lambda: 1, length=RunLength(10**6)))
         return schedule
 
 

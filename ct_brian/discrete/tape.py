@@ -81,6 +81,10 @@ def sparse_tape(clock: Clock, rows: Any, group: NeuronGroup) -> Tape:
     return tape
 
 
+class _Pause(NetworkOperation):
+    changes_only_values = True
+
+
 def run_in_parts(network: Network, clock: Clock, steps: int, part: int, between: Callable[[int], Any]) -> None:
     """Runs for `steps`, and calls `between(parts done)` after every `part` steps and at the end.
 
@@ -97,7 +101,7 @@ def run_in_parts(network: Network, clock: Clock, steps: int, part: int, between:
                 network.stop()
 
     if steps > part:
-        network.add(NetworkOperation(after_part, dt=part * clock.dt, when="before_start"))
+        network.add(_Pause(after_part, dt=part * clock.dt, when="before_start"))
     simulate(network, steps * clock.dt)
     if not stopped:
         between(done + 1)

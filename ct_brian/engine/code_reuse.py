@@ -17,8 +17,8 @@ _earlier: WeakValueDictionary[Any, EngineCode] = WeakValueDictionary()  # by the
 
 @contextmanager
 def reusing_code(objects: list[b2.BrianObject]) -> Iterator[None]:
-    """Around `Network.before_run`. The cable equation's code holds numbers that it works out before a run."""
-    runners = [obj for obj in objects if isinstance(obj, CodeRunner) and obj.template != "spatialstateupdate"]
+    """Around `Network.before_run`."""
+    runners = [obj for obj in objects if isinstance(obj, CodeRunner)]
     runners *= getattr(b2.get_device(), "is_compiling", False)
     for runner in runners:
         vars(runner)["create_default_code_object"] = partial(_code_for, runner)

@@ -17,6 +17,7 @@ from brian2.devices.device import RuntimeDevice, all_devices, runtime_device
 
 from ct_brian.engine import internals, pickling, run
 from ct_brian.engine.build import KeptBuilds
+from ct_brian.engine.changes import Changes
 from ct_brian.engine.code_objects import EngineCode
 from ct_brian.engine.front.code import Recipe
 from ct_brian.engine.front.placeholders import require_python_body
@@ -60,7 +61,7 @@ class EngineDevice(RuntimeDevice):
         # For each network whose run an exception ended: the time, and the objects that were done with that step.
         self.cut_steps: dict[Any, tuple[float, Collection[str]]] = {}
         self.script = Script(keep_all=False)
-        self.builds = KeptBuilds()
+        self.builds, self.changes = KeptBuilds(), Changes()
         self._leaving, self._target = False, b2.NumpyCodeObject
 
     def activate(self, build_on_run: bool = True, **options: Any) -> None:
@@ -78,6 +79,7 @@ class EngineDevice(RuntimeDevice):
             raise InputError("The back end 'jax' needs an extra. In a clone of ct_brian, run: pip install '.[jax]'")
         super().activate(build_on_run, **options)
         pickling.register()
+        internals.quicken_cache_keys()
         self.reinit()
 
     def reinit(self) -> None:
@@ -118,8 +120,9 @@ class EngineDevice(RuntimeDevice):
             VariableView.set_with_index_array.original_function(view, item, value, check_units)
 
     def variableview_get_with_index_array(self, view: Any, item: Any) -> Any:
-        view.variable.is_exposed = True  # the result may be a view, through which it can be written unseen
-        return VariableView.get_with_index_array.original_function(view, item)
+        result = VariableView.get_with_index_array.original_function(view, item)
+        is_view = isinstance(result, np.ndarray) and result.base is not None
+        return self.changes.lend(view.variable, result) if view.variable.name == "delay" and is_view else result
 
     @property
     def is_compiling(self) -> bool:
@@ -146,17 +149,19 @@ class EngineDevice(RuntimeDevice):
             self.arrays[var] = Buffer.zeros(var.name, var.size, var.dtype).array
 
     def get_value(self, var: Any, access_data: bool = True) -> Any:
+        """Whoever gets the delays may write them. Other variables that compiled code takes as fixed are read-only."""
         for simulation in self.simulations:
             simulation.notice(var)
         if var.name == "delay":
-            var.looks = getattr(var, "looks", 0) + 1
-        return super().get_value(var, access_data)
+            self.changes.note(var)
+        return self.arrays[var].data if var.dynamic and access_data else self.arrays[var]
 
     def resize(self, var: Any, new_size: Any) -> None:
         """Counts the changes, because an array that grows and shrinks again has its old size at a new address."""
-        self.get_value(var)
+        for simulation in self.simulations:
+            simulation.notice(var)
         if new_size != var.size:
-            var.changes = getattr(var, "changes", 0) + 1
+            self.changes.note(var)
         self.script.note_change(var, var.resize, new_size)
         super().resize(var, new_size)
 
@@ -164,7 +169,7 @@ class EngineDevice(RuntimeDevice):
         """Counts the changes of what compiled code takes as fixed, such as a `restore` of other connections."""
         old = self.get_value(var)
         if var.read_only and var.constant and not np.all(old == np.asarray(arr)):
-            var.changes = getattr(var, "changes", 0) + 1
+            self.changes.note(var)
         self.script.note_change(var, var.set_value, arr)
         super().fill_with_array(var, arr)
 
@@ -229,10 +234,9 @@ class EngineDevice(RuntimeDevice):
             namespace = get_local_namespace(level=level + 3)
         if profile is None:
             profile = self.build_options.get("profile", False)
+        objects = network.sorted_objects
         unknown = {
-            obj.name: "its clock is of a class of its own"
-            for obj in network.sorted_objects
-            if not internals.is_stock_clock(obj.clock)
+            obj.name: "its clock is of a class of its own" for obj in objects if not internals.is_stock_clock(obj.clock)
         }
         self.script.note_run(
             network, namespace, duration=duration, report=report, report_period=report_period, profile=profile
@@ -243,7 +247,7 @@ class EngineDevice(RuntimeDevice):
                 with self._left_to_brian2(b2.NumpyCodeObject):
                     b2.Network.run.original_function(network, duration, report, report_period, namespace, profile)
             else:
-                run.run(self, network, duration, report, float(report_period), namespace, profile)
+                run.run(self, network, objects, duration, report, float(report_period), namespace, profile)
 
     def note_plan(self, compiled: list[str], fallbacks: dict[str, str]) -> None:
         self.compiled, self.fallbacks = compiled, fallbacks

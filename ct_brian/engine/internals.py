@@ -2,7 +2,8 @@
 
 import inspect
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -12,11 +13,31 @@ from brian2.core import clocks as clock_module
 from brian2.core.variables import ArrayVariable
 from brian2.devices.device import runtime_device
 from brian2.groups.group import Group
+from brian2.utils import caching
 
 # Taken when the device is registered, because test suites and users replace entries of Brian2's table.
 STOCK_FUNCTIONS = {id(function): (name, function) for name, function in b2.DEFAULT_FUNCTIONS.items()}
 
 QueueState = tuple[int, list[list[int]]]  # the present slot, and the synapses that wait in each
+
+
+_stock_key = caching._hashable
+_OWN_KEY = {str, int, bool, float, type(None), type, b2.units.fundamentalunits.Dimension, np.dtypes.Float64DType}
+
+
+def _quick_key(obj: Any) -> Any:
+    kind = type(obj)
+    if kind is dict:
+        return frozenset([(_quick_key(key), _quick_key(value)) for key, value in obj.items()])
+    if kind in _OWN_KEY:
+        return obj
+    parts = obj if kind is tuple else obj._state_tuple if isinstance(obj, caching.CacheKey) else None
+    return _stock_key(obj) if parts is None else tuple([p if type(p) in _OWN_KEY else _quick_key(p) for p in parts])
+
+
+def quicken_cache_keys() -> None:
+    """Give Brian2's caches the same keys by a shorter way. Making them is a third of preparing a small network."""
+    caching._hashable = _quick_key
 
 
 def code_objects(obj: b2.BrianObject) -> list[Any]:
@@ -58,6 +79,16 @@ def set_clocks(network: b2.Network, clocks: list[Any]) -> None:
     network._clocks = set(clocks)
 
 
+@contextmanager
+def schedule_at_hand(network: b2.Network) -> Iterator[None]:
+    """Brian2 looks the default schedule up at each sort of the objects, which is a quarter of a short run."""
+    own, network._schedule = network._schedule, network.schedule
+    try:
+        yield
+    finally:
+        network._schedule = own
+
+
 def is_running() -> bool:
     return b2.Network._globally_running
 
@@ -88,7 +119,9 @@ def warn_of_invalid_states(objects: list[b2.BrianObject]) -> None:
     for obj in objects:
         names = getattr(getattr(obj, "equations", None), "diff_eq_names", ()) if isinstance(obj, Group) else ()
         arrays = [obj.variables[name].get_value() for name in names]
-        if not all(float(array.max(initial=0)) - float(array.min(initial=0)) < 1e50 for array in arrays):  # quicker
+        with np.errstate(all="ignore"):
+            is_sound = all(np.dot(array, array) < 1e100 for array in arrays)  # one pass, where Brian2 makes four
+        if not is_sound:
             obj._check_for_invalid_states()
 
 

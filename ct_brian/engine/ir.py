@@ -96,6 +96,7 @@ _nodes: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
 _FOLDERS: dict[str, Callable[..., Any]] = {
     "cast": lambda x: x,
     "single": np.float32,
+    "masked": lambda condition, x: x if condition else 0.0,
     "erf": math.erf,
     "erfc": math.erfc,
     "exprel": lambda x: 1.0 if x == 0 else x if x == np.inf else np.expm1(x) / x,

@@ -4,17 +4,32 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from ct_brian.engine.ops import Callback, Op, Schedule
+
+
+@dataclass
+class RunLength:
+    """A pass asks whether the run is long enough to pay for a copy. A machine serves runs with the same answers."""
+
+    steps: int = 0
+    _asked: set[int] = field(default_factory=set)
+
+    def reaches(self, steps: int) -> bool:
+        self._asked.add(steps)
+        return self.steps >= steps
+
+    def is_like(self, other: "RunLength") -> bool:
+        return all((self.steps >= steps) == (other.steps >= steps) for steps in self._asked)
 
 
 @dataclass(frozen=True)
 class Options:
     threads: Callable[[], int]  # the most that may be used; it is slow to find out, so ask only where it matters
     timed: bool = False  # each object is timed, so loops of different objects stay apart
-    is_long: bool = False  # the run has so many steps that a costly copy of the state pays
+    length: RunLength = field(default_factory=RunLength)
     watched: bool = False  # another thread reads the variables, so they stay in Brian2's arrays and order
 
 

@@ -12,7 +12,7 @@ from brian2.core.network import TextReport
 
 from ct_brian.engine import internals
 from ct_brian.engine.code_reuse import reusing_code
-from ct_brian.engine.simulation import Simulation
+from ct_brian.engine.simulation import Simulation, clocks_of
 
 _PIECE = 0.03  # seconds of compiled code between looks at signals and the progress
 
@@ -41,37 +41,44 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def prepare(network: b2.Network, duration: Any, namespace: Any) -> list[Any]:
-    """Set the clocks, which are returned, and let each object make its code."""
+def prepare(network: b2.Network, objects: list[b2.BrianObject], duration: Any, namespace: Any) -> None:
+    """Set the clocks, and let each of the network's objects make its code."""
     if duration < 0:
         raise ValueError(f"A run needs a duration that is not negative, but got {duration}.")
-    objects = network.sorted_objects
     if b2.prefs.get("logging.warn_for_unused_objects"):
         # Lets Brian2 warn of objects that were made and dropped. Between repeated runs, only young ones are searched.
         gc.collect(1 if all(map(internals.has_run, objects)) else 2)
-    clocks = list(dict.fromkeys(obj.clock for obj in objects))
+    clocks = clocks_of(objects)
     internals.set_clocks(network, clocks)
     for clock in clocks:
         clock.set_interval(network.t, network.t + duration)
     with reusing_code(objects):
         network.before_run(namespace)
-    return clocks
 
 
 def run(
-    device: Any, network: b2.Network, duration: Any, report: Any, period: float, namespace: Any, profile: bool
+    device: Any,
+    network: b2.Network,
+    objects: list[b2.BrianObject],
+    duration: Any,
+    report: Any,
+    period: float,
+    namespace: Any,
+    profile: bool,
 ) -> None:
     start, end = network.t, network.t + duration
     reporter = _reporter(report)
-    clocks = prepare(network, duration, namespace)
-    if not clocks:
+    with internals.schedule_at_hand(network):
+        prepare(network, objects, duration, namespace)
+        objects = network.sorted_objects  # preparing them can change their order
+    if not objects:
         return
     if reporter:
         reporter(0 * b2.second, 0.0, start, duration)
     cut_at, done = device.cut_steps.get(network.id, (None, ()))
     with _collector_paused():
         done = done if cut_at == network.t_ and duration > 0 else ()
-        simulation = Simulation(device, network, namespace, clocks, profile, done)
+        simulation = Simulation(device, network, namespace, objects, profile, done)
     began = time.time()
 
     def fraction() -> float:
@@ -97,7 +104,7 @@ def run(
             if duration > 0:
                 device.cut_steps.pop(network.id, None)
         except BaseException:
-            network.t_ = min(float(clock.variables["t"].get_value()[0]) for clock in clocks)
+            network.t_ = simulation.earliest_time()
             device.cut_steps[network.id] = network.t_, simulation.objects_done()
             raise
         finally:
@@ -109,7 +116,7 @@ def run(
                 device.simulations = [other for other in device.simulations if other is not simulation]
     simulation.keep()
     internals.record_run(network, device, time.time() - began, fraction(), simulation.times if profile else None)
-    internals.warn_of_invalid_states(simulation.everything)
+    internals.warn_of_invalid_states(objects)
     tell(fraction())
     b2.Network.after_run(network)
     if isinstance(network, b2.MagicNetwork):  # its own `after_run` would search the whole heap for garbage

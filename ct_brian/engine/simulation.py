@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -11,44 +12,60 @@ from brian2.synapses.synapses import SynapticPathway
 
 from ct_brian.engine import internals
 from ct_brian.engine.build import Build
-from ct_brian.engine.machine import Machine, Options
+from ct_brian.engine.machine import Machine, Options, RunLength
 from ct_brian.engine.ops import Callback
-from ct_brian.engine.passes import limits
 from ct_brian.engine.signals import HeldSignals
 from ct_brian.engine.translation import translate_network
 from ct_brian.errors import InputError
 
+_POLL = 0.001  # seconds; a lock would cost each network operation more than this rare wait does
+
+
+def clocks_of(objects: list[b2.BrianObject]) -> list[Any]:
+    return list(dict.fromkeys(obj.clock for obj in objects))
+
 
 class Simulation:
-    """`done` names the objects that have already had their turn in the first step, which an exception cut short."""
+    """`everything` is the network's objects in their order. `done` names those that have already had their turn in
+    the first step, which an exception cut short.
+    """
 
     def __init__(
-        self, device: Any, network: b2.Network, namespace: Any, clocks: list[Any], timed: bool, done: Collection[str]
+        self,
+        device: Any,
+        network: b2.Network,
+        namespace: Any,
+        everything: list[b2.BrianObject],
+        timed: bool,
+        done: Collection[str],
     ) -> None:
-        self._device, self._network, self._namespace = device, network, namespace
-        self._clocks, self._timed, self._done = clocks, timed, done
-        self.everything = everything = network.sorted_objects
+        self._device, self._network, self._namespace, self._done = device, network, namespace, done
         self._objects = [obj for obj in everything if obj.active]
+        self._clocks = clocks = clocks_of(everything)
+        self._times = {clock: clock.variables["t"].get_value() for clock in clocks}
         regular = [clock for clock in clocks if isinstance(clock, b2.Clock)]
         self._steps = [(clock, clock.variables["dt"].get_value(), clock.dt_) for clock in regular]
         self.times = dict.fromkeys((obj.name for obj in self._objects), 0.0)
         self.signals = HeldSignals()
         self._variables = {variable for obj in everything for variable in internals.arrays_of(obj)}
-        self._thread, self._shown = threading.get_ident(), threading.Event()
-        self._shown.set()
+        self._thread = threading.get_ident()
+        self._is_shown = True  # whether the state is in Brian2's form
         self._watched = self._loaded = self._closed = False
         self._callback: Callback | None = None  # the one that Python is in
         self._returned = ""  # the last one that ended without an exception
 
-        self._is_long = any(internals.steps_to_go(clock) >= limits.LONG_RUN for clock in regular)
+        length = RunLength(max(map(internals.steps_to_go, regular), default=0))
+        self._options = Options(cache(device.thread_limit), timed, length)
         places = tuple((obj.id, obj.clock.id, internals.runs_python(obj)) for obj in self._objects)
         steps = tuple(dt for *_, dt in self._steps)
-        self._key = places, steps, tuple(map(id, clocks)), timed, self._is_long, repr(device.build_options)
-        kept = device.builds.take(network, self._key)
+        self._key = places, steps, tuple(map(id, clocks)), timed, repr(device.build_options)
+        kept = device.builds.take(network, self._key, length)
         if kept and not done and not kept.is_stale(self._objects) and kept.machine.restart():
             self._adopt(kept)
             device.note_plan(kept.translation.compiled, kept.translation.fallbacks)
         else:
+            if kept:
+                device.builds.drop(network)
             del kept  # before the new one needs its memory
             self._make()
 
@@ -60,8 +77,9 @@ class Simulation:
         for obj in objects:
             if obj.name in translation.fallbacks:
                 self._device.leave_to_brian2(obj, self._namespace)
-        options = Options(cache(self._device.thread_limit), self._timed, self._is_long, self._watched)
-        self._adopt(Build(translation, kind(translation.schedule, self._clocks, options), options, self._objects))
+        options = replace(self._options, watched=self._watched)
+        machine = kind(translation.schedule, self._clocks, options)
+        self._adopt(Build(translation, machine, options, self._objects, self._device.changes))
 
     def _adopt(self, build: Build) -> None:
         self._build, self._machine, self._closed = build, build.machine, False
@@ -71,24 +89,26 @@ class Simulation:
 
     def notice(self, variable: Any) -> None:
         """Python is about to read or write a variable. Another thread waits until that is in Brian2's form for good."""
-        if threading.get_ident() != self._thread and variable in self._variables:
+        if variable in self._variables and threading.get_ident() != self._thread:
             self._watched = True
-            self._shown.wait()
+            while not self._is_shown:
+                time.sleep(_POLL)
 
     def load(self, is_fresh: bool = False) -> None:
         if not self._build.options.watched:
-            self._shown.clear()
+            self._is_shown = False
         for clock, now, before in self._steps:
             if now[0] != before:
                 raise InputError(f"The dt of '{clock.name}' was changed during a run. Change it between two runs.")
-        if self._watched != self._build.options.watched or (not is_fresh and self._build.is_stale(self._objects)):
+        is_stale = not is_fresh and self._build.is_stale(self._objects, in_run=True)
+        if is_stale or self._watched != self._build.options.watched:
             self._rebuild()
         if self._build.translation.draws:
             self._device.noise.load(self._network.t_)
         self._loaded = True
         self._machine.load()
         if self._build.options.watched:
-            self._shown.set()
+            self._is_shown = True
 
     def _release(self) -> None:
         if self._loaded and self._build.translation.draws:
@@ -116,13 +136,16 @@ class Simulation:
         try:
             self._close_machine()
         finally:
-            self._shown.set()
+            self._is_shown = True
 
     def keep(self) -> None:
         """After a run without an error, offer the machine to the network's next run."""
         translation = self._build.translation
         if translation.is_reusable and not (translation.fallbacks or self._watched or self._done):
             self._device.builds.keep(self._network, self._key, self._build, self._objects)
+
+    def earliest_time(self) -> float:
+        return min(float(time[0]) for time in self._times.values())
 
     def objects_done(self) -> Collection[str]:
         """After an exception: the objects that have had their turn in the present step."""
@@ -139,7 +162,7 @@ class Simulation:
         self._machine.steps_left = 1 if self._done else steps
         while callback := self._machine.advance():
             self._callback, self._returned = callback, ""
-            self._network.t_ = self._machine.now.variables["t"].get_value()[0]
+            self._network.t_ = self._times[self._machine.now][0]
             self._machine.write_back()
             self.times[callback.owner] += self._hand_to_python(callback.run)
             self._returned = callback.owner
@@ -148,7 +171,7 @@ class Simulation:
             if self.signals.pending or internals.must_stop(self._network):
                 self._machine.steps_left = 1
         finished = self._machine.finished
-        self._network.t_ = min(float(clock.variables["t"].get_value()[0]) for clock in self._clocks)
+        self._network.t_ = self.earliest_time()
         if self._done:
             self._done = ()
             self._rebuild()
@@ -161,7 +184,7 @@ class Simulation:
         """The result is the time that it took."""
         self._release()
         self.signals.python_since = began = time.perf_counter()
-        self._shown.set()
+        self._is_shown = True
         try:
             function()
         finally:

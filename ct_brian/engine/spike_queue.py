@@ -54,7 +54,8 @@ class SpikeQueue(WorkingCopy, internals.QueueStandIn):
 
     def prepare(self, delays: np.ndarray, dt: float, sources: np.ndarray) -> None:
         """Brian2 calls this before each run. Its own queue takes over on its targets, and converts to a new dt."""
-        internals.delays(self._runner).looks = getattr(internals.delays(self._runner), "looks", 1) - 1  # it wrote none
+        variable = internals.delays(self._runner)
+        variable.device.changes.note(variable, -1)
         if dt != self._dt or not getattr(b2.get_device(), "is_compiling", False):
             self._runner.queue = self._stock
             internals.set_queue_state(self._stock, self.state())

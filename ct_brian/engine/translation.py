@@ -23,20 +23,14 @@ class Translation:
     fallbacks: dict[str, str]  # the reason, for each object that Brian2 runs
     draws: bool  # whether compiled code uses random numbers
     buffers: dict[Any, Buffer]  # for each of Brian2's variables that compiled code uses
-    is_reusable: bool  # whether `is_stale` and the code objects tell of all that a later run could find changed
+    is_reusable: (
+        bool  # whether `relied_on`, `delays` and the code objects tell of all that a later run could find changed
+    )
     delays: dict[Any, Pathway]  # for each variable that holds delays
-    versions: dict[Any, tuple[int, int]]  # of the variables that can grow, or whose values were relied on
-
-    def is_stale(self) -> bool:
-        """Whether Python has added, removed or rewired synapses or spikes."""
-        return any(_version(variable) != version for variable, version in self.versions.items())
+    relied_on: list[Any]  # the variables that can grow, or whose values were taken as fixed
 
 
 Vet = Callable[[list[Op]], None]
-
-
-def _version(variable: Any) -> tuple[int, int]:
-    return variable.size, getattr(variable, "changes", 0)
 
 
 def translate_network(objects: list[b2.BrianObject], noise: Noise, vet: Vet) -> Translation:
@@ -58,7 +52,7 @@ def translate_network(objects: list[b2.BrianObject], noise: Noise, vet: Vet) -> 
         buffers=program.buffers,
         is_reusable=program.is_reusable,
         delays={internals.delays(op.runner): op for op in ops if isinstance(op, Pathway)},
-        versions={variable: _version(variable) for variable in (*relied_on, *program.constants)},
+        relied_on=[*relied_on, *program.constants],
     )
 
 

@@ -36,6 +36,7 @@ class DelayLine(History):
         super().__init__(owner, label, GroupRange.of(owner.source), clock, signals, "delay")
         self.maybe_set = False  # all that can be known of the delays before a standalone program has run
         self.uniform = True
+        self._tapped: tuple[Any, Any] = None, None  # the delays' extremes and the sizes, when the taps were last set
         for name in ("read", "source", "lag", "tap"):
             self.arrays.add_dynamic_array(self._name(name), size=0, dtype=np.int32)
         for name, signal in signals.items():
@@ -44,12 +45,12 @@ class DelayLine(History):
     def in_use(self) -> bool:
         if self.standalone:
             return self.maybe_set
-        return bool(self.arrays["delay"].get_value().max(initial=0) / self.clock.dt_ + 0.5 >= 1)
+        return bool(self.extremes()[1] / self.clock.dt_ + 0.5 >= 1)
 
     def never_instant(self) -> bool:
         if self.standalone:
             return self.maybe_set
-        return bool(self.arrays["delay"].get_value().min(initial=np.inf) / self.clock.dt_ + 0.5 >= 1)
+        return bool(self.extremes()[0] / self.clock.dt_ + 0.5 >= 1)
 
     def shape(self) -> Any:
         return super().shape(), self.in_use(), self.uniform, len(self._array("tap"))
@@ -57,8 +58,13 @@ class DelayLine(History):
     def prepare(self, now: float, may_change: bool, in_run: bool) -> None:
         """Fit the history and the taps to the delays, the synapses and dt as they are now."""
         self.fit(now, may_change)
-        if self.in_use():
-            self.uniform = self._set_taps_standalone() if self.standalone else self._set_taps(in_run)
+        if self.in_use() and self.standalone:
+            self.uniform = self._set_taps_standalone()
+        elif self.in_use():
+            extremes, sizes = self.extremes(), (self.clock.dt_, in_run, len(self._array("lag")))
+            if extremes is not self._tapped[0] or sizes != self._tapped[1]:
+                self.uniform = self._set_taps(in_run)
+                self._tapped = extremes, (self.clock.dt_, in_run, len(self._array("lag")))
         for name in self.signals:
             self.arrays.indices[delayed(name)] = INDEX["pre"] if self.uniform else self._name("tap")
 

@@ -67,6 +67,10 @@ class DelayedSignal(NamedTuple):
     is_change: bool
 
 
+def _least_and_most(delays: np.ndarray) -> tuple[float, float]:
+    return delays.min(initial=np.inf), delays.max(initial=0)
+
+
 class History:
     """The past of the signals that are sampled on one clock. `delay` names the owner's array of delays.
 
@@ -116,6 +120,12 @@ class History:
         """The delays in steps, rounded as Brian2 rounds the delay of a spike."""
         return np.floor(self.arrays[self.delay].get_value() / self.clock.dt_ + 0.5)
 
+    def extremes(self) -> tuple[float, float]:
+        """The least and the longest delay. On the engine this is the same object for as long as no delay changes."""
+        delay = self.arrays[self.delay]
+        changes = getattr(delay.device, "changes", None) if delay.name == "delay" else None
+        return changes.derived(delay, _least_and_most) if changes else _least_and_most(delay.get_value())
+
     def in_use(self) -> bool:
         """Whether anything is read from it."""
         return True
@@ -157,18 +167,18 @@ class History:
         return float(math.ceil(self.asked / self.clock.dt_)), float(math.ceil(RESERVE / self.clock.dt_))
 
     def _fit_here(self, now: float) -> None:
-        seconds, width = self.arrays[self.delay].get_value(), len(self.end.group)
-        if not np.all((seconds >= 0) & (seconds < np.inf)):
+        (least, most), width = self.extremes(), len(self.end.group)
+        if not (least >= 0 and most < np.inf):
             raise InputError(
                 f"{title(self.arrays.owner)}: a delay is negative or not finite. Set delays of 0*ms or more."
             )
         if not self.is_kept:
             return
-        longest, (asked, reserve) = self.lags().max(initial=0), self._reserve()
+        longest, (asked, reserve) = np.floor(most / self.clock.dt_ + 0.5), self._reserve()
         rows = int(max(longest, asked, min(reserve, MAX_RESERVE // (width + 1)))) + 1
         if rows * width > MAX_HISTORY:
             raise InputError(
-                f"{title(self.arrays.owner)}: a delay of {max(seconds.max(initial=0), self.asked) * b2.second} is "
+                f"{title(self.arrays.owner)}: a delay of {max(most, self.asked) * b2.second} is "
                 f"{rows - 1} steps, and for {width} neurons that is more than the {MAX_HISTORY} values that can be "
                 "kept. Check the delay's unit, or raise dt."
             )

@@ -45,6 +45,8 @@ def is_on(member: b2.BrianObject) -> bool:
 
 def is_operation(member: b2.BrianObject) -> bool:
     """Whether it runs the user's Python during a run, and so can change anything."""
+    if getattr(member, "changes_only_values", False):  # and no delay or `active`, so no history is kept in case
+        return False
     package = getattr(type(member).run, "__module__", "").partition(".")[0]
     return is_on(member) and (isinstance(member, b2.NetworkOperation) or package not in ("brian2", "ct_brian"))
 

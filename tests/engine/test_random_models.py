@@ -15,9 +15,10 @@ from ct_brian.engine.ops import Loop, Routine, Schedule
 from ct_brian.engine.passes.relocation import Relocated
 
 PASSES = ["queue_spikes", "choose_layouts", "fuse", "collect_terms", "hoist_neuron_terms", "hoist_constant_terms"]
-PASSES += ["check_before_writing", "let_quiet_synapses_sleep", "pack_records", "prefetch"]
+PASSES += ["check_before_writing", "let_quiet_synapses_sleep", "pack_records", "pack_neuron_tables", "prefetch"]
 KERNELS = [f"rows {sides}" for sides in ("fixed unit", "unit fixed", "unit unit", "gathered fixed", "fixed gathered")]
 KERNELS += ["single synapses", "no synapses", "shared only", "rows side by side", "relocated", "on_pre", "on_post"]
+KERNELS += ["masked"]
 KERNELS += [f"threads on {work}" for work in ("neurons", "rows", "spikes")]
 KERNELS += [
     "asleep at the end",
@@ -40,6 +41,7 @@ def kinds_of(op):
         yield from ["shared only"] * (not op.stores) + ["rows side by side"] * bool(op.rows and op.rows.family)
     if op.delivers:
         yield "on_" + op.delivers.side.op
+        yield from {expr.op for expr in op.nodes} & {"masked"}
     if len(op.parts) > 1:
         yield "threads on " + ("spikes" if op.delivers else "rows" if op.rows else "neurons")
     if op.skips_rows and not op.lazy:

@@ -1,16 +1,21 @@
 """A run of an unchanged network builds nothing again, and whatever did change takes effect."""
 
 import gc
+import subprocess
+import sys
 import weakref
 
 import brian2 as b2
 import numpy as np
 import pytest
 from brian2 import ms
+from brian2.utils import caching
 from engine_support import assert_same, state_of
 
+import ct_brian as ct
 from ct_brian.catalog.devices import isolated
-from ct_brian.engine import simulation
+from ct_brian.engine import internals, simulation
+from ct_brian.engine.passes import limits
 
 
 def network_of():
@@ -31,6 +36,13 @@ def through_a_view(network, names):
     view += 1e-3
 
 
+def through_a_view_of_a_view(network, names):
+    if "view" not in names:
+        names["view"] = network["links"].delay[:][::2]
+    elif names["trial"] == 6:
+        names.pop("view")[:] = 1.7 * ms
+
+
 CHANGES = {
     "nothing": lambda network, names: None,
     "state": lambda network, names: network.set_states({"cells": {"tau": 2 * ms}, "pool": {"x": [0, 0.3]}}),
@@ -40,6 +52,7 @@ CHANGES = {
     "a TimedArray": lambda network, names: names.update(drive=b2.TimedArray([1.0 + names["trial"]], ms)),
     "delays": lambda network, names: setattr(network["links"], "delay", "delay + 0.3*ms"),
     "delays, through a view": through_a_view,
+    "delays, through a view of a view": through_a_view_of_a_view,
     "synapses": lambda network, names: network["links"].connect(j="i"),
     "dt": lambda network, names: setattr(b2.defaultclock, "dt", b2.defaultclock.dt / 2),
     "activity": lambda network, names: setattr(network["links"], "active", not network["links"].active),
@@ -67,6 +80,72 @@ def test_a_change_between_runs_takes_effect(change, monkeypatch):
     assert_same(trials("strict", CHANGES[change]), trials("numpy", CHANGES[change]), 1e-12)
     if change in ("nothing", "state", "a restore"):
         assert len(builds) == 1
+
+
+def test_short_and_long_runs_in_turn_keep_a_machine_each(monkeypatch):
+    def phases(device):
+        with isolated(device, seed=0):
+            network = network_of()
+            network["links"].summed_updaters["I_post"].active = False  # so that the weights can be kept as records
+            for duration in [0.3, 2.1] * 3:
+                network.run(duration * ms, namespace={"level": 1.5, "drive": drive})
+            return state_of(sorted(network.objects, key=lambda obj: obj.name))
+
+    builds, translate, drive = [], simulation.translate_network, b2.TimedArray([1.0], ms)
+    monkeypatch.setattr(simulation, "translate_network", lambda *args: builds.append(1) or translate(*args))
+    monkeypatch.setattr(limits, "FEWEST_UNCACHED", 1)
+    monkeypatch.setattr(limits, "LONG_RUN", 20)
+    assert_same(phases("strict"), phases("numpy"), 1e-12)
+    assert len(builds) == 2
+
+
+def test_a_cable_takes_a_new_resistance_without_a_new_machine(monkeypatch):
+    def voltages(device):
+        with isolated(device):
+            model = "Im = -v*msiemens/cm**2 : amp/meter**2\nI : amp (point current)"
+            cell = b2.SpatialNeuron(b2.Cylinder(b2.um, n=20, length=400 * b2.um), model, method="euler")
+            network, cell.I[0] = b2.Network(cell), 0.1 * b2.nA
+            for resistance in (50, 400, 100):
+                cell.Ri = resistance * b2.ohm * b2.cm
+                network.run(1 * ms, namespace={})
+            return cell.v_[:]
+
+    builds, translate = [], simulation.translate_network
+    monkeypatch.setattr(simulation, "translate_network", lambda *args: builds.append(1) or translate(*args))
+    np.testing.assert_allclose(voltages("strict"), voltages("numpy"), rtol=1e-9)
+    assert len(builds) == 1
+
+
+@pytest.mark.parametrize("change", ["delays", "delays, through a view", "delays, through a view of a view", "dt"])
+def test_continuous_delays_follow_a_change_between_runs(change):
+    def trace(device):
+        with isolated(device, seed=0):
+            cells = ct.NeuronGroup(5, "o = sin(2*pi*100*Hz*t + i) : 1")
+            links = ct.Synapses(cells, cells, "dc/dt = (o_pre - c)/ms : 1 (clock-driven)", name="links")
+            links.connect()
+            links.delay = "rand()*ms"
+            network, names = b2.Network(cells, links), {}
+            for names["trial"] in range(5, 9):
+                network.run(2 * ms, namespace={})
+                CHANGES[change](network, names)
+            return links.c[:]
+
+    np.testing.assert_allclose(trace("strict"), trace("numpy"), rtol=1e-10)
+
+
+def test_the_quick_cache_key_is_brian2s_own(monkeypatch):
+    with isolated("strict"):
+        network = network_of()
+        variables = {**network["links"].variables, "level": b2.core.variables.Constant("level", 2.0)}
+        arguments = variables, network["cells"].equations, 3 * ms, {"a"}, [1, None]
+        quick = caching._hashable(arguments)
+        monkeypatch.setattr(caching, "_hashable", internals._stock_key)
+        assert caching._hashable is not internals._quick_key
+        assert quick == caching._hashable(arguments)
+
+
+def test_a_module_of_the_engine_can_be_the_first_import():
+    subprocess.run([sys.executable, "-c", "import ct_brian.engine.internals"], check=True)  # as unpickling does
 
 
 def test_a_kept_machine_keeps_nothing_alive():

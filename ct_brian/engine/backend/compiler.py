@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 FEATURES = numba.config.CPU_FEATURES
 if FEATURES is None:
     FEATURES = llvm.get_host_cpu_features().flatten()
-_AVX512 = "+avx512f" in FEATURES
+AVX512 = "+avx512f" in FEATURES
 
 
 @intrinsic(prefer_literal=True)
@@ -27,7 +27,7 @@ def independent_lanes(typing: Any, masked: Any, vectors: Any) -> Any:
     """
 
     def build(context: Any, builder: Any, *_: Any) -> Any:
-        builder.ct_brian_hints = masked.literal_value and _AVX512, vectors.literal_value
+        builder.ct_brian_hints = masked.literal_value and AVX512, vectors.literal_value
         return context.get_dummy_value()
 
     return numba.types.none(masked, vectors), build

@@ -6,12 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from ct_brian.engine import ir
+from ct_brian.engine.backend.compiler import AVX512
 from ct_brian.engine.backend.writer import HEADER, Argument, Kernel, Writer
 from ct_brian.engine.ir import LANE, POST, PRE, ROW, Buffer, Expr, Varies
 from ct_brian.engine.ops import Loop, Rows, Store, Stride
 
 _SHORT = 256  # lanes
-_TOGETHER = 4  # rows onto the same targets, which then share the reading and writing of those
+# Rows onto the same targets, which then share the reading and writing of those. More run out of registers.
+_TOGETHER = 4 if AVX512 else 2
 _LIGHT = 30  # the cost of a synapse up to which memory, not arithmetic, sets the pace
 
 
@@ -30,9 +32,9 @@ def _is_masked(loop: Loop) -> bool:
 
 
 def _vectors(loop: Loop) -> int:
-    """Random numbers are long chains of dependent steps, and the processor fills their gaps with a second vector."""
+    """Random numbers are long chains of dependent steps, and the processor fills their gaps with further vectors."""
     draws = any(expr.op in ("uniform", "normal") for expr in loop.nodes)
-    return 2 if draws and not loop.rows and loop.size >= 4 * _SHORT else 1
+    return 4 if draws and not loop.rows and loop.size >= 2 * _SHORT else 1
 
 
 def _read_in_every_lane(loop: Loop) -> Loop:

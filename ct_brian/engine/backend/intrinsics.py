@@ -49,6 +49,18 @@ def select(typing: Any, condition: Any, then: Any, otherwise: Any) -> Typed:
 
 
 @intrinsic
+def masked(typing: Any, condition: Any, value: Any) -> Typed:
+    """`value if condition else 0.0` in a loop that is not vectorised, where LLVM would make a branch of `select`."""
+
+    def build(builder: Any, condition: Any, value: Any) -> Any:
+        unseen = ir.InlineAsm(ir.FunctionType(_INT, [_INT]), "", "=r,0")  # or it would see that the mask is a choice
+        mask = builder.call(unseen, [builder.sext(condition, _INT)])
+        return builder.bitcast(builder.and_(mask, builder.bitcast(value, _INT)), _REAL)
+
+    return _instruction(types.float64(types.boolean, types.float64), build)
+
+
+@intrinsic
 def truncate(typing: Any, value: Any) -> Typed:
     """The whole part. NaN and what does not fit give the least integer, where a plain cast is undefined."""
 

@@ -18,7 +18,8 @@ _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _INF, _NAN = math.inf, math.nan
 
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(2, 14))
-_SIN_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(1, 9))
+_LONG_SIN_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(1, 11))
+_SIN_SERIES = _LONG_SIN_SERIES[:8]
 _COS_SERIES = tuple((-1) ** n / math.factorial(2 * n) for n in range(9))
 _LOG_SERIES = tuple(2 / (2 * n + 1) for n in range(1, 11))
 
@@ -61,13 +62,19 @@ def tanh(x: float) -> float:
 @inlined
 def log(x: float) -> float:
     tiny = x < 1e-300
-    pattern = bits(select(tiny, x * 18014398509481984.0, x))  # 2**54 lifts a denormal
+    result = plain_log(select(tiny, x * 18014398509481984.0, x), select(tiny, 54.0, 0.0))  # 2**54 lifts a denormal
+    return select(x > 0.0, select(x == _INF, x, result), select(x == 0.0, -_INF, _NAN))
+
+
+@inlined
+def plain_log(x: float, lifted: float) -> float:
+    """The logarithm of x/2**lifted, for a positive x that is neither denormal nor infinite."""
+    pattern = bits(x)
     k = (pattern - _SQRT_HALF_BITS) >> 52
     f = real(pattern - (k << 52)) - 1.0
     s = f / (2.0 + f)
-    octaves = real(k + _ROUNDER_BITS) - _ROUNDER - select(tiny, 54.0, 0.0)
-    result = fma(octaves, _LN2, fma(octaves, _LN2_REST, f - s * (f - s * s * polynomial(s * s, _LOG_SERIES))))
-    return select(x > 0.0, select(x == _INF, x, result), select(x == 0.0, -_INF, _NAN))
+    octaves = real(k + _ROUNDER_BITS) - _ROUNDER - lifted
+    return fma(octaves, _LN2, fma(octaves, _LN2_REST, f - s * (f - s * s * polynomial(s * s, _LOG_SERIES))))
 
 
 @inlined
@@ -91,3 +98,10 @@ def sin(x: float) -> float:
 @inlined
 def cos(x: float) -> float:
     return _quarter_turns(x, 1)
+
+
+@inlined
+def cos_of_turns(turns: float) -> float:
+    """cos(2*pi*turns) for 0 to 1 turns, as the sine of at most a quarter turn."""
+    r = 2 * math.pi * (abs(turns - 0.5) - 0.25)
+    return fma(r * (r * r), polynomial(r * r, _LONG_SIN_SERIES), r)

@@ -14,7 +14,7 @@ from ct_brian.engine.passes.hoist import hoist_constant_terms, hoist_neuron_term
 from ct_brian.engine.passes.layout import choose_layouts
 from ct_brian.engine.passes.linear import collect_terms
 from ct_brian.engine.passes.parts import cut_into_parts
-from ct_brian.engine.passes.records import pack_records, prefetch
+from ct_brian.engine.passes.records import pack_neuron_tables, pack_records, prefetch
 from ct_brian.engine.passes.sleep import let_quiet_synapses_sleep
 
 
@@ -22,7 +22,7 @@ def optimise(schedule: Schedule, options: Options) -> None:
     between_looks = 0 if options.watched else _steps_between_callbacks(schedule.step)
     undisturbed = between_looks >= limits.RARE
     queue_spikes(schedule, options.threads)
-    choose_layouts(schedule, options.threads, may_move=undisturbed)
+    choose_layouts(schedule, options, may_move=undisturbed)
     for improve in (fuse, collect_terms, hoist_neuron_terms, fuse):
         if not (options.timed and improve is fuse):
             schedule.step = improve(schedule.step)
@@ -33,8 +33,9 @@ def optimise(schedule: Schedule, options: Options) -> None:
         let_quiet_synapses_sleep(schedule)
     for ops in (schedule.step, schedule.setup, schedule.settle):
         ops[:] = cut_into_parts(ops, options.threads)
-    if options.is_long and between_looks >= limits.LONG_RUN:
-        pack_records(schedule)
+    if between_looks >= limits.LONG_RUN:
+        pack_records(schedule, options.length)
+    pack_neuron_tables(schedule)
     schedule.step = prefetch(schedule.step)
 
 

@@ -8,10 +8,10 @@ import math
 
 from ct_brian.engine.backend.compiler import inlined
 from ct_brian.engine.backend.intrinsics import bits, floor, real, shift_down, sqrt, truncate, wrapping_fma
-from ct_brian.engine.backend.maths import cos, log
+from ct_brian.engine.backend.maths import cos_of_turns, plain_log
 
 _STRIDE, _FIRST, _SECOND = (n - 2**64 for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
-_ONE_BITS, _TURN = 0x3FF << 52, 2 * math.pi
+_ONE_BITS = 0x3FF << 52
 
 
 @inlined
@@ -35,7 +35,8 @@ def uniform(start: int, index: int) -> float:
 @inlined
 def normal(start: int, index: int) -> float:
     """By the Box-Muller transform."""
-    return sqrt(-2.0 * log(1.0 - uniform(start, 2 * index))) * cos(_TURN * uniform(start, 2 * index + 1))
+    radius = sqrt(-2.0 * plain_log(1.0 - uniform(start, 2 * index), 0.0))
+    return radius * cos_of_turns(uniform(start, 2 * index + 1))
 
 
 @inlined

@@ -18,7 +18,7 @@ import math
 from numba import float32, float64, int8, int16, int32, int64, uint8, uint16, uint32
 
 from ct_brian.engine.backend.compiler import independent_lanes
-from ct_brian.engine.backend.intrinsics import accumulate, bits, invoke, prefetch, real, select, truncate, view
+from ct_brian.engine.backend.intrinsics import accumulate, bits, invoke, masked, prefetch, real, select, truncate, view
 from ct_brian.engine.backend.intrinsics import ceil, floor, rint, sqrt, trunc
 from ct_brian.engine.backend.maths import cos, exp, expm1, exprel, log, sin, tanh
 from ct_brian.engine.backend.sampling import normal, poisson, stream, uniform

@@ -11,20 +11,29 @@ from ct_brian.engine.front.program import Program
 from ct_brian.engine.front.statements import Statements
 from ct_brian.engine.front.updates import lanes
 from ct_brian.engine.ir import LANE, Buffer
-from ct_brian.engine.ops import Arguments, Loop, Op, Routine, Store
+from ct_brian.engine.ops import Arguments, Loop, Op, Routine, Store, WorkingCopy
 
 
-def _tree(code: Code) -> tuple[np.ndarray, np.ndarray]:
-    """The parent of each node, and the axial conductance to it. Node 0 is the root."""
-    inner, entry, leaving, starts, ends, above = (
-        code.variables[name].get_value()
-        for name in ("_invr", "_invr0", "_invrn", "_starts", "_ends", "_morph_parent_i")
-    )
-    forks, junctions = np.unique(above[1:] - 1, return_inverse=True)
-    parents = np.concatenate([np.arange(len(inner)) - 1, ends[forks] - 1])
-    conductances = np.concatenate([inner, leaving[forks]]).astype(np.float64)
-    parents[starts[1:]], conductances[starts[1:]] = len(inner) + junctions, entry[1:]
-    return parents, conductances
+class _Tree(WorkingCopy):
+    """The parent of each node, and the axial conductance to it, which Brian2 works out before each run.
+
+    Node 0 is the root.
+    """
+
+    def __init__(self, code: Code) -> None:
+        self._inner, self._entry, self._leaving, self._starts, ends, above = (
+            code.variables[name].get_value()
+            for name in ("_invr", "_invr0", "_invrn", "_starts", "_ends", "_morph_parent_i")
+        )
+        self._forks, junctions = np.unique(above[1:] - 1, return_inverse=True)
+        self.parents = np.concatenate([np.arange(len(self._inner)) - 1, ends[self._forks] - 1])
+        self.parents[self._starts[1:]] = len(self._inner) + junctions
+        self.conductances = Buffer.zeros("conductances", len(self.parents))
+        self.load()
+
+    def load(self) -> None:
+        np.concatenate([self._inner, self._leaving[self._forks]], out=self.conductances.array)
+        self.conductances.array[self._starts[1:]] = self._entry[1:]
 
 
 def _by_depth(parents: np.ndarray) -> np.ndarray:
@@ -36,10 +45,11 @@ def _by_depth(parents: np.ndarray) -> np.ndarray:
 
 
 def cable(code: Code, program: Program) -> list[Op]:
-    program.is_reusable = False  # the conductances are those of this run
     size = code.number("N")
     effect = Statements(code, program, LANE, size)
-    parents, conductances = _tree(code)
+    tree = _Tree(code)
+    program.copies.append(tree)
+    parents = tree.parents
     leak, charge = Buffer.zeros("leak", len(parents)), Buffer.zeros("charge", len(parents))
     voltage, current, previous = (program.buffer(code.variables[name]) for name in ("v", "Ic", "_v_previous"))
     old = ir.load(voltage, LANE)
@@ -50,7 +60,7 @@ def cable(code: Code, program: Program) -> list[Op]:
     )
     arguments: Arguments = {"leak": leak, "charge": charge, "compartments": size, "nodes": len(parents)}
     arguments |= {"order": Buffer("order", _by_depth(parents)), "parents": Buffer("parents", parents)}
-    arguments["conductances"] = Buffer("conductances", conductances)
+    arguments["conductances"] = tree.conductances
     new = ir.as_stored(ir.load(charge, LANE), voltage)
     results = (
         Store(previous, LANE, old),

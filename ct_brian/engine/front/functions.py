@@ -106,7 +106,7 @@ def _binomial(site: Site, n: int = 0, p: float = 0.0, loc: float | None = None, 
     steps = cumulative[cumulative < 1 - 1e-15]
     chance, count = site.draw("uniform", REAL), ir.literal(0.0)
     if len(steps) <= 36:  # comparing with every step is quicker than looking a few of them up
-        for n, step in enumerate(np.pad(steps, (0, -len(steps) % 18), constant_values=2)):
+        for n, step in enumerate(np.pad(steps, (0, -len(steps) % 6), constant_values=2)):
             count = ir.where(ir.compare("greater_equal", chance, ir.parameter(f"step {n}", step)), n + 1, count)
     else:
         count = formulas.search(steps, chance)

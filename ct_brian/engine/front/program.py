@@ -37,7 +37,7 @@ class Program:
             array = variable.get_value()
             if array.dtype not in _DTYPES or array.ndim != 1 or not array.flags.c_contiguous:
                 raise UnsupportedError(f"'{variable.name}' is not a flat array of a supported type ({array.dtype})")
-            owner, fixed = getattr(variable.owner, "name", ""), variable.read_only and variable.constant
+            owner, fixed = getattr(variable.owner, "name", "?"), variable.read_only and variable.constant
             self.buffers[variable] = Buffer(variable.name, array, owner, fixed)
         return self.buffers[variable]
 

@@ -50,7 +50,7 @@ def to_jax(network: b2.Network, namespace: dict[str, Any] | None = None) -> tupl
             raise InputError("to_jax got a network with nothing to run.")
         active = [obj for obj in objects if obj.active]
         _refuse_python(active)
-        run.prepare(network, 0 * b2.second, namespace)
+        run.prepare(network, network.sorted_objects, 0 * b2.second, namespace)
         noise = Noise()
         translation = translate_network(active, noise, device.machine_class().vet)
         device.note_plan(translation.compiled, translation.fallbacks)

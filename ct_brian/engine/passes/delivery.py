@@ -118,7 +118,7 @@ def _lower(pathway: Pathway, schedule: Schedule, threads: ThreadLimit) -> list[O
     synapse = LANE if lookup is None else ir.load(lookup, LANE)
     place = {"owner": pathway.owner, "clock": pathway.clock}
     loop = Loop(**place, stop=ir.ZERO, stores=pathway.stores, independent=False)
-    loop = loop.rewritten(ir.substitution({**sides, LANE: synapse}))
+    loop = loop.rewritten(ir.substitution({**sides, LANE: synapse})).rewritten(_add_without_a_branch)
 
     sources, targets = ordered(pathway.sources.array), ordered(narrow(pathway.targets.array))
     starts = changes(sources, *([ordered(pathway.delays)] if len(pathway.delays) > 1 else []))
@@ -165,6 +165,16 @@ def _lower(pathway: Pathway, schedule: Schedule, threads: ThreadLimit) -> list[O
         order=lookup,
     )
     return [push, deliver]
+
+
+def _add_without_a_branch(_: ir.Expr, expr: ir.Expr) -> ir.Expr:
+    """Whether a spike's target is refractory cannot be predicted, so such a target gets zero added."""
+    if expr.op != "where" or expr.kind != ir.REAL:
+        return expr
+    condition, then, old = expr.args
+    if then.op not in ("add", "subtract") or then.args[0] is not old:
+        return expr
+    return ir.node(then.op, ir.REAL, old, ir.node("masked", ir.REAL, condition, then.args[1]))
 
 
 def _keeps_to_its_target(loop: Loop, synapse: ir.Expr) -> bool:

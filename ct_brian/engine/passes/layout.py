@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ct_brian.engine.ir import Buffer
+from ct_brian.engine.machine import Options
 from ct_brian.engine.ops import Loop, Rows, Schedule, Stride, Wiring
 from ct_brian.engine.passes import limits
 from ct_brian.engine.passes.parts import LINE, ThreadLimit, cut_rows, is_divisible, target_cuts
@@ -24,13 +25,13 @@ _STEPS: dict[Stride, int] = {"fixed": 0, "unit": 1}
 _DENSE: list[tuple[Stride, Stride]] = [("fixed", "unit"), ("unit", "fixed"), ("unit", "unit")]
 
 
-def choose_layouts(schedule: Schedule, threads: ThreadLimit, may_move: bool) -> None:
+def choose_layouts(schedule: Schedule, options: Options, may_move: bool) -> None:
     for wiring in name_sides(schedule):
         rows = _dense_rows(wiring.pre.array, wiring.post.array)
-        if rows is None and may_move and (rows := _source_rows(schedule, wiring, threads)):
+        if rows is None and may_move and (rows := _source_rows(schedule, wiring, options.threads)):
             pass  # they stay where they are
         elif may_move and (buffers := movable_buffers(schedule, wiring)) is not None:
-            rows = _move(schedule, wiring, rows, buffers, threads)
+            rows = _move(schedule, wiring, rows, buffers, options)
         loops = own_loops(schedule, wiring)
         schedule.step[:] = [
             replace(op, rows=rows) if isinstance(op, Loop) and op in loops else op for op in schedule.step
@@ -50,15 +51,17 @@ def _source_rows(schedule: Schedule, wiring: Wiring, threads: ThreadLimit) -> Ro
 
 
 def _move(
-    schedule: Schedule, wiring: Wiring, rows: Rows | None, buffers: list[Buffer], threads: ThreadLimit
+    schedule: Schedule, wiring: Wiring, rows: Rows | None, buffers: list[Buffer], options: Options
 ) -> Rows | None:
     size = len(wiring.pre)
     block, place, length = max(limits.BLOCK, size // 32), None, None
     if rows is None and min(block, size) >= limits.SHORTEST_SORTED_ROW * len(wiring.targets):
         rows, place = _sorted_rows(wiring, block)
-    if rows and limits.SHORTEST_ALIGNED_ROW * rows.count <= size <= limits.MOST_ALIGNED:
+    may_align = rows and limits.SHORTEST_ALIGNED_ROW * rows.count <= size <= limits.MOST_ALIGNED
+    is_cheap = place is not None or size < limits.FEWEST_UNCACHED  # they are copied anyway, or in no time
+    if rows and may_align and (is_cheap or options.length.reaches(limits.RARE)):
         if rows.post_stride == "unit" and all(map(is_divisible, own_loops(schedule, wiring))):
-            rows = _rows_by_part(rows, target_cuts(wiring, threads))
+            rows = _rows_by_part(rows, target_cuts(wiring, options.threads))
         rows, shifted = _aligned_rows(rows)
         place, length = shifted if place is None else shifted[place], rows.lanes
     if place is not None:

@@ -14,6 +14,7 @@ SYNAPSES_TO_COLLECT = 4  # for each target
 SYNAPSES_TO_HOIST = 2  # for each neuron
 COST_FOR_A_NEURON_TABLE = 8
 COST_FOR_A_SYNAPSE_TABLE = 30  # which costs memory and bandwidth
+FEWEST_UNCACHED_VALUES = 4096  # in the tables that a synapse looks up, from which they outgrow the first cache
 
 # sleep
 FEWEST_SLEEPERS = 2000  # synapses

@@ -10,9 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from ct_brian.engine import ir
-from ct_brian.engine.ir import LANE, PRE, Buffer, Expr
+from ct_brian.engine.ir import LANE, POST, PRE, Buffer, Expr
+from ct_brian.engine.machine import RunLength
 from ct_brian.engine.ops import Loop, Op, Schedule, WorkingCopy
 from ct_brian.engine.passes import limits
+from ct_brian.engine.passes.relocation import with_cells
 
 _AHEAD = 16  # lanes between a prefetch and its use
 _BLOCK = 1 << 14  # records that are copied at once, so that they stay in the cache for all their fields
@@ -50,14 +52,15 @@ def _large_deliveries(ops: list[Op]) -> list[Loop]:
     return [loop for loop in loops if loop.delivers and len(loop.delivers.sources) >= limits.FEWEST_UNCACHED]
 
 
-def pack_records(schedule: Schedule) -> None:
+def pack_records(schedule: Schedule, length: RunLength) -> None:
     owners = dict.fromkeys(loop.delivers.sources.owner for loop in _large_deliveries(schedule.step) if loop.delivers)
     for owner in owners:
         loops = [
             loop for loop in _large_deliveries(schedule.step) if loop.delivers and loop.delivers.sources.owner == owner
         ]
         loops.sort(key=lambda loop: not (loop.delivers and loop.delivers.side is PRE))
-        if any(loop.order for loop in loops) and (fields := _fields(schedule, loops, owner)):
+        fields = _fields(schedule, loops, owner) if any(loop.order for loop in loops) else []
+        if fields and length.reaches(limits.LONG_RUN):
             _pack(schedule, loops[0].order, fields)
 
 
@@ -94,13 +97,41 @@ def _pack(schedule: Schedule, order: Buffer | None, fields: list[Buffer]) -> Non
             record = own.get(synapse, synapse if place is None else ir.load(place, synapse))
             return records.buffer, record * records.width + fields.index(buffer)
 
-        new = loop.rewritten(lambda _, expr: ir.load(*cell(expr.ref, expr.args[0])) if expr.op == "load" else expr)
-        cells = [(store, *cell(store.buffer, store.index)) for store in new.stores]
-        return replace(new, stores=tuple(replace(store, buffer=buffer, index=index) for store, buffer, index in cells))
+        return with_cells(loop, cell)
 
     schedule.step[:] = [
         packed(op) if isinstance(op, Loop) and not op.indices.keys().isdisjoint(fields) else op for op in schedule.step
     ]
+
+
+def pack_neuron_tables(schedule: Schedule) -> None:
+    """The same for the engine's own tables of neurons, where each synapse looks its neuron up in several."""
+    lists = (schedule.step, schedule.setup, schedule.settle)
+    ops = [op for each in lists for op in each]
+    free = {buffer for op in ops for buffer in op.writes if not buffer.owner and buffer.array.dtype == np.float64}
+    free -= {buffer for op in ops if not isinstance(op, Loop) for buffer in op.reads}
+    cells: dict[Buffer, tuple[Buffer, int, int]] = {}  # for each table: the records, their width, and its column
+    for loop, rows in [(op, op.rows) for op in ops if isinstance(op, Loop) and op.rows]:
+        for side in (
+            side for side, stride in {PRE: rows.pre_stride, POST: rows.post_stride}.items() if stride == "gathered"
+        ):
+            tables = [buffer for buffer, at in loop.indices.items() if at == {side} and buffer in free - loop.writes]
+            if len(tables) > 1 and sum(map(len, tables)) >= limits.FEWEST_UNCACHED_VALUES:
+                records = Buffer.zeros("neuron records", len(tables) * max(map(len, tables)))
+                cells |= {table: (records, len(tables), column) for column, table in enumerate(tables)}
+                free -= set(tables)
+
+    def cell(buffer: Buffer, neuron: Expr) -> tuple[Buffer, Expr]:
+        if buffer not in cells:
+            return buffer, neuron
+        records, width, column = cells[buffer]
+        return records, neuron * width + column
+
+    for each in lists:
+        each[:] = [
+            with_cells(op, cell) if isinstance(op, Loop) and not cells.keys().isdisjoint(op.indices) else op
+            for op in each
+        ]
 
 
 def prefetch(ops: list[Op]) -> list[Op]:

@@ -1,12 +1,13 @@
 """Keeps a Synapses object's variables in another order while compiled code runs."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from ct_brian.engine import ir
 from ct_brian.engine.ir import LANE, Buffer, Expr
-from ct_brian.engine.ops import Loop, Schedule, Wiring, WorkingCopy
+from ct_brian.engine.ops import Loop, Schedule, Store, Wiring, WorkingCopy
 
 
 def own_loops(schedule: Schedule, wiring: Wiring) -> list[Loop]:
@@ -28,7 +29,7 @@ class Relocated(WorkingCopy):
     """Synapse k is at `place[k]`: in a copy of `length` elements, or else within its block of the array itself."""
 
     def __init__(self, buffers: list[Buffer], place: np.ndarray, block: int, length: int | None) -> None:
-        self._place = place
+        self._place = place if length is None else place.astype(np.intp)  # which NumPy would convert for each copy
         self._pieces = []
         for buffer in buffers:
             home = buffer.array
@@ -39,11 +40,21 @@ class Relocated(WorkingCopy):
 
     def load(self) -> None:
         for home, away, block in self._pieces[self._moved :]:
-            away[self._place[block]], self._moved = home[block].copy(), self._moved + 1
+            away[self._place[block]], self._moved = home[block].copy() if away is home else home[block], self._moved + 1
 
     def write_back(self) -> None:
         for home, away, block in self._pieces[: self._moved][::-1]:
-            home[block], self._moved = away[self._place[block]], self._moved - 1
+            home[block], self._moved = away.take(self._place[block], mode="clip"), self._moved - 1
+
+
+def with_cells(loop: Loop, cell: Callable[[Buffer, Expr], tuple[Buffer, Expr]]) -> Loop:
+    """The loop, with each buffer and index that it reads or writes replaced by what `cell` gives."""
+    new = loop.rewritten(lambda _, expr: ir.load(*cell(expr.ref, expr.args[0])) if expr.op == "load" else expr)
+
+    def moved(stores: tuple[Store, ...]) -> tuple[Store, ...]:
+        return tuple(Store(*cell(store.buffer, store.index), store.value, store.add) for store in stores)
+
+    return replace(new, stores=moved(new.stores), once=moved(new.once))
 
 
 def redirect(schedule: Schedule, wiring: Wiring, buffers: set[Buffer], place: Buffer) -> None:
@@ -51,11 +62,11 @@ def redirect(schedule: Schedule, wiring: Wiring, buffers: set[Buffer], place: Bu
     own = own_loops(schedule, wiring)
 
     def redirected(loop: Loop) -> Loop:
-        def moved(buffer: Buffer, index: Expr) -> Expr:
-            return ir.load(place, index) if buffer in buffers and not (index is LANE and loop in own) else index
+        def cell(buffer: Buffer, index: Expr) -> tuple[Buffer, Expr]:
+            is_moved = buffer in buffers and not (index is LANE and loop in own)
+            return buffer, ir.load(place, index) if is_moved else index
 
-        new = loop.rewritten(lambda _, e: ir.load(e.ref, moved(e.ref, e.args[0])) if e.op == "load" else e)
-        return replace(new, stores=tuple(replace(s, index=moved(s.buffer, s.index)) for s in new.stores))
+        return with_cells(loop, cell)
 
     schedule.step[:] = [
         redirected(op) if isinstance(op, Loop) and not buffers.isdisjoint(op.indices) else op for op in schedule.step

@@ -118,6 +118,15 @@ def _immoderate(terms: list[Expr]) -> Expr:
     return ir.cast(~reduce(Expr.__and__, moderate, ir.literal(True)), REAL)
 
 
+def _only_accumulates(variable: Expr, steps: list[Map]) -> bool:
+    """Whether it keeps all of its old value and acts on no other variable, as a learning weight does."""
+    return all(
+        form.get(variable) is (_ONE if changed is variable else None)
+        for step in steps
+        for changed, form in step.items()
+    )
+
+
 class _Sleep(WorkingCopy):
     """The state and the operations by which the rows of one layout sleep."""
 
@@ -149,13 +158,18 @@ class _Sleep(WorkingCopy):
         for step in list(sleepers.steps.values()) * len(reach):
             for variable, form in compose(step.map, reach).items():
                 reach[variable] |= dict.fromkeys(form, _ONE)
-        # For each target, the map of all the missed steps: a table for each entry that can be other than zero.
+        # For each target, the map of all the missed steps: a table for each entry that can be other than at the start.
+        forms = [step.map for step in sleepers.steps.values()]
         self._tables = {
-            variable: {term: Buffer.zeros("product", self._targets.stop) for term in form}
+            variable: {
+                term: Buffer.zeros("product", self._targets.stop)
+                for term in form
+                if not (term is variable and _only_accumulates(variable, forms))
+            }
             for variable, form in reach.items()
         }
         self._product: Map = {
-            variable: {term: ir.load(table, POST) for term, table in row.items()}
+            variable: {term: ir.load(row[term], POST) if term in row else _ONE for term in reach[variable]}
             for variable, row in self._tables.items()
         }
 
@@ -219,7 +233,9 @@ class _Sleep(WorkingCopy):
         everywhere = [term for each in self._found.steps.values() for term in each.moderate]
         of_targets = [term for term in step.moderate if not term.varies & Varies.LANE]
         of_targets += [entry for row in self._product.values() for entry in row.values()]
-        of_synapses = [*self._found.variables, *(term for term in everywhere if term.varies & Varies.LANE)]
+        of_synapses = [term for term in everywhere if term.varies & Varies.LANE]
+        if any(each.silent for each in self._found.steps.values()):  # else the map carries a NaN as the steps would
+            of_synapses += self._found.variables
         wild = [Store(self._arrays["wild"], ZERO, _immoderate(of_targets), add=True)] if of_targets else []
         unfit = [Store(self._arrays["unfit"], PRE, _immoderate(of_synapses), add=True)] if of_synapses else []
         return [
@@ -271,12 +287,14 @@ class _Sleep(WorkingCopy):
 
     def _caught_up(self, old: Expr, form: Form) -> Expr:
         """Step by step, a decay ends at the least number above zero. So it does here, or its logarithm would differ."""
+        starts = {value: ir.load(buffer, PRE) for value, buffer in self._at_start.items()}
+        others = {term and starts.get(term, term): factor for term, factor in form.items() if term is not old}
+        if form[old] is _ONE:
+            return old + total(others)
         least = float(np.finfo(old.ref.array.dtype).smallest_subnormal)
         kept = form[old] * old
         lost = ir.compare("less", ir.node("abs", REAL, kept), least) & ir.compare("greater", form[old], 0)
         sign = ir.where(ir.compare("greater", old, 0), least, ir.where(ir.compare("less", old, 0), -least, 0.0))
-        starts = {value: ir.load(buffer, PRE) for value, buffer in self._at_start.items()}
-        others = {term and starts.get(term, term): factor for term, factor in form.items() if term is not old}
         return ir.where(lost, sign, kept) + total(others)
 
     def _wake_all(self) -> list[Op]:
