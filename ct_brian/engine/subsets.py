@@ -23,20 +23,35 @@ def draws_for(length: int, chance: float) -> float:
 def by_chance(lengths: np.ndarray, chances: np.ndarray) -> Chosen:
     """Each place with its row's chance. Where all rows are alike, the draws are those of Brian2's numpy target."""
     length, chance = int(lengths.max()), float(chances.max())
+    alike = lengths.min() == length and chances.min() == chance
     if chance == 0 or length == 0:
-        rows = places = np.zeros(0, np.int64)
-    elif chance == 1:
-        rows, places = everything(lengths)
-    elif draws_for(length, chance) == length:
-        hits = np.flatnonzero(np.random.rand(len(lengths) * length) < chance)
-        rows = hits // length
-        places = hits - rows * length
-    else:
-        rows, places = _by_jumps(len(lengths), length, chance)
-    if lengths.min() == length and chances.min() == chance:
-        return rows, places
-    kept = (places < lengths[rows]) & (np.random.rand(len(rows)) * chance < chances[rows])
-    return rows[kept], places[kept]
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    if draws_for(length, chance) < length:
+        return _by_jumps(len(lengths), length, chance) if alike else _along_a_line(lengths, chances)
+    if alike and chance == 1:
+        return everything(lengths)
+    hits = np.random.rand(len(lengths), length) < chances[:, None]
+    if not alike:
+        hits &= np.arange(length) < lengths[:, None]
+    cells = np.flatnonzero(hits)
+    rows = cells // length
+    return rows, cells - rows * length
+
+
+def _along_a_line(lengths: np.ndarray, chances: np.ndarray) -> Chosen:
+    """Each place is a stretch of one line, so long that a Poisson process of unit rate hits it with its chance."""
+    widths = -np.log1p(-chances)
+    bounds = np.concatenate([[0], np.cumsum(lengths * widths)])
+    generator = np.random.default_rng(np.random.randint(2**63, dtype=np.int64))
+    points = generator.standard_exponential(generator.poisson(bounds[-1]) + 1).cumsum()
+    points *= bounds[-1] / points[-1]  # all but the last are now uniform on the line, and in order
+    hits = np.diff(np.searchsorted(points[:-1], bounds))
+    rows = np.repeat(np.arange(len(lengths)), hits)
+    places = ((points[: len(rows)] - bounds[:-1].repeat(hits)) / widths.repeat(hits)).astype(np.int64)
+    np.minimum(places, (lengths - 1).repeat(hits), out=places)  # against rounding
+    is_new = np.ones(len(rows), bool)
+    is_new[1:] = (places[1:] != places[:-1]) | (rows[1:] != rows[:-1])
+    return rows[is_new], places[is_new]
 
 
 def _by_jumps(count: int, length: int, chance: float) -> Chosen:

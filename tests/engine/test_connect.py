@@ -70,9 +70,13 @@ def test_all_sets_of_a_size_are_equally_likely(size):
 
 @pytest.mark.parametrize("length", [40, 4000])
 def test_rows_may_differ_in_length_and_chance(length):
-    lengths, chances = np.tile([length, length // 2], 1000), np.tile([0.02, 0.2], 1000)
+    np.random.seed(0)
+    lengths, chances = np.tile([length, length // 2, length, 0], 1000), np.tile([0.02, 0.2, 0, 0.1], 1000)
     rows, places = subsets.by_chance(lengths, chances)
+    assert np.all(np.diff(rows * length + places) > 0) and np.all(rows % 4 < 2)
     for kind in range(2):
-        own = places[rows % 2 == kind]
+        own, mean = places[rows % 4 == kind], lengths[kind] * chances[kind]
+        assert np.bincount(rows, minlength=4000)[kind::4].var() == pytest.approx(mean * (1 - chances[kind]), rel=0.15)
+        assert stats.chisquare(np.bincount(own)).pvalue > 1e-4
         assert stats.binomtest(len(own), 1000 * lengths[kind], chances[kind]).pvalue > 1e-4
         assert own.max() == lengths[kind] - 1 and own.min() == 0

@@ -14,6 +14,7 @@ from ct_brian.engine.ops import Loop, Rows, Store, Stride
 _SHORT = 256  # lanes
 # Rows onto the same targets, which then share the reading and writing of those. More run out of registers.
 _TOGETHER = 4 if AVX512 else 2
+_HEAVY = 60  # the cost of a neuron from which waiting for results sets the pace
 _LIGHT = 30  # the cost of a synapse up to which memory, not arithmetic, sets the pace
 
 
@@ -32,9 +33,11 @@ def _is_masked(loop: Loop) -> bool:
 
 
 def _vectors(loop: Loop) -> int:
-    """Random numbers are long chains of dependent steps, and the processor fills their gaps with further vectors."""
+    """Random numbers and functions like exp are long chains of dependent steps. Further vectors fill their gaps."""
+    if loop.rows:
+        return 1
     draws = any(expr.op in ("uniform", "normal") for expr in loop.nodes)
-    return 4 if draws and not loop.rows and loop.size >= 2 * _SHORT else 1
+    return 4 if draws and loop.size >= 2 * _SHORT else 2 if ir.cost(loop.nodes) >= _HEAVY else 1
 
 
 def _read_in_every_lane(loop: Loop) -> Loop:
