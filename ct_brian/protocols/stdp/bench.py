@@ -41,6 +41,12 @@ class ParameterSets:
         tables = ({name: take(values) for name, values in own.items()} for own in (self.of_rule, self.decays))
         return ParameterSets(self.count * repeats, *tables)
 
+    def part(self, first: int, count: int) -> "ParameterSets":
+        """So many copies from the `first` on, filled up with the last. The values must be the same for all patterns."""
+        chosen = np.minimum(first + np.arange(count), self.count - 1)
+        tables = ({name: values[chosen] for name, values in own.items()} for own in (self.of_rule, self.decays))
+        return ParameterSets(count, *tables)
+
     def rows(self, patterns: int, *, copied: bool) -> np.ndarray:
         """The pattern of each neuron, in a group that has a copy for each set or that all sets share."""
         return np.tile(np.arange(patterns)[:, None], self.count) if copied else np.arange(patterns)

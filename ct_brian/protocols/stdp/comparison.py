@@ -13,6 +13,7 @@ from pydantic import AfterValidator, PositiveInt
 from ct_brian import Duration, InputError, Neuron, Rule, load_neuron, load_rule, to_text, using_device
 from ct_brian.protocols.stdp import fitting
 from ct_brian.protocols.stdp.bench import Measured, ParameterSets, measure, step_error, step_note
+from ct_brian.protocols.stdp.crossings import can_jump
 from ct_brian.protocols.stdp.datasets import Dataset, load_dataset
 from ct_brian.protocols.stdp.patterns import Pattern
 from ct_brian.protocols.stdp.ranges import Ranges
@@ -21,12 +22,10 @@ from ct_brian.protocols.stdp.strides import StridedBench, can_stride
 
 MIN_FITTED = 3
 # In SEMs, root mean square, how far the search's model may be from the bench: for its minimum to count at all, and to
-# count without a correction.
+# count without a correction (or this share of the fit's own distance from the data, if that is more).
 _AGREEMENT, _CLOSE = 0.5, 0.1
-_FEWEST_COPIES = 300  # a batch is padded to this: for a small one the engine would compile the network anew
+_CORRECTIONS = 3
 _AT_BOUND = 5e-3
-_GOOD = 0.25  # a cost for each point: below it, what is left is the error of the strides and not a false minimum
-_ROUGH_STARTS = 8
 _LOOSE = 0.25  # a standard error of this share of a range gives a 95% interval as wide as the range
 
 
@@ -103,7 +102,6 @@ class Comparison:
         self._settings: Any = settings.suited_to(rule, neuron)
         self._signals = [name for name in signals_read(rule) if name == "tau_pre" or filters_spikes(neuron)]
         self._ranges = Ranges([*rule.bounds.values(), *[settings.tau_bounds] * len(self._signals)])
-        self._is_rough = rule.parsed.has_thresholds or rule.delay in rule.bounds or self._draws_numbers
 
     def as_written(self) -> Measured:
         """Each condition's relative change at the file's parameters."""
@@ -114,21 +112,18 @@ class Comparison:
         """The fit to all the data, and the fits with one point left out."""
         rule, data, settings = self._rule, self._data, self._settings
         scales = (settings.scale, settings.scale) if rule.spiking else settings.scale_bounds
-        folds, offset = fitting.folds_of(data.change, data.sem, scales), np.zeros(len(data.sem))
-        fits = self._search(folds)
-        found, gap = self._checked(folds, fits)
-        if self._distance(gap, found) > _CLOSE and len(self._ranges):
-            # What the search's model lacks at the best fit, it lacks nearby too.
-            offset = gap[:, 0] / (folds[0].scale(fits[0].predicted) or 1)
-            fits = self._refined(folds, fits, offset)
-            found, gap = self._checked(folds, fits)
+        folds = fitting.folds_of(data.change, data.sem, scales)
+        fits, found, gap, offset = self._corrected(folds, self._search(folds))
         is_faithful = self._distance(gap, found) <= _AGREEMENT
         converged = np.array([fit.converged for fit in fits])
+        idle = np.array([fold.is_idle(fit.predicted) for fold, fit in zip(folds, fits, strict=True)])
         point, scale = fits[0].point, float(folds[0].scale(fits[0].predicted))
         if not is_faithful and scale:  # the factor, at least, can be set right on the bench
             factor = float(folds[0].scale(found.change[:, 0] / scale)) / scale
             found, scale = Measured(found.change * [factor, 1], found.sem * [factor, 1]), factor * scale
-        shares = fitting.standard_errors(self._predictor(fine=True, offset=offset), folds[0], point, self._width)
+        shares = fitting.standard_errors(
+            self._predictor(fine=True, offset=offset), folds[0], point, self._widths(fine=True)
+        )
 
         values, errors = self._ranges.values(point), self._ranges.spans(point, shares[:-1])
         places, own = list(point), len(rule.bounds)
@@ -156,7 +151,7 @@ class Comparison:
             found.change[:, 1],
             found.sem[:, 0],
             float(converged.mean() * is_faithful),
-            _faults(converged, is_faithful, bool(names), data.labels),
+            _faults(converged, idle, is_faithful, bool(names), data.labels),
         )
 
     def changes(self, patterns: Sequence[Pattern]) -> np.ndarray:
@@ -176,9 +171,20 @@ class Comparison:
     def _draws_numbers(self) -> bool:
         return self._rule.parsed.without_noise().is_random
 
-    @property
-    def _width(self) -> float:
-        return fitting.ROUGH_AT_LAST if self._is_rough else fitting.SMOOTH
+    @cached_property
+    def _jumps(self) -> bool:
+        """Whether the search's model may jump with a parameter other than a delay."""
+        return self._draws_numbers or (can_jump(self._rule.parsed) if self._strided is None else self._strided.can_jump)
+
+    def _widths(self, *, fine: bool) -> np.ndarray:
+        """Of the differences that give slopes. That of a delay spans two steps, as it acts in whole ones."""
+        rough, bounds = fitting.ROUGH_AT_LAST if fine else fitting.ROUGH, list(self._rule.bounds)
+        widths = np.full(len(self._ranges), rough if self._jumps else fitting.SMOOTH)
+        if self._rule.delay in bounds:
+            place = bounds.index(self._rule.delay)
+            span = self._ranges.spans(0 * widths, 1 + 0 * widths)[place]
+            widths[place] = max(widths[place], min(float(2 * self._settings.dt / span), 0.25))
+        return widths
 
     @cached_property
     def _strided(self) -> StridedBench | None:
@@ -194,23 +200,40 @@ class Comparison:
         if not len(self._ranges):
             return [fitting.Fit(np.empty(0), self._predictor(fine=True)(np.empty((1, 0)))[0], 0, True)] * len(folds)
         written = [rule.parameters[name] for name in rule.bounds] + [getattr(settings, key) for key in self._signals]
-        effort = {"starts": settings.starts, "evaluations": settings.evaluations, "rough": self._is_rough}
-        fits = fitting.fit_folds(self._predictor(fine=False), folds, self._ranges.point(written), **effort)
-        is_final = self._strided is None or self._strided.is_exact
-        if is_final and not self._is_rough:
-            return fits
-        fits = self._refined(folds, fits, 0)
-        if self._is_rough and fits[0].cost > _GOOD * len(folds[0].measured):
-            # Long strides blur a threshold, and can hide the best minimum. The whole fit gets a search without them.
-            effort["starts"] = _ROUGH_STARTS * settings.starts
-            again = fitting.fit_folds(self._predictor(fine=True), folds[:1], fits[0].point, **effort)
-            fits[0] = min(fits[0], *again, key=lambda fit: fit.cost)
-        return fits
+        fits = fitting.fit_folds(
+            self._predictor(fine=False),
+            folds,
+            self._ranges.point(written),
+            starts=settings.starts,
+            evaluations=settings.evaluations,
+            widths=self._widths(fine=False),
+            race=can_jump(rule.parsed) or rule.delay in rule.bounds,
+            jumps=self._jumps,
+        )
+        is_final = (self._strided is None or self._strided.is_exact) and not self._jumps
+        return fits if is_final else self._refined(folds, fits, 0)
+
+    def _corrected(
+        self, folds: list[fitting.Fold], fits: list[fitting.Fit]
+    ) -> tuple[list[fitting.Fit], Measured, np.ndarray, np.ndarray]:
+        """The fits that do best on the bench, what `_checked` gives for them, and the offset on the search's model.
+
+        What that model lacks at the best fit, it lacks nearby too. So the search goes on with the difference added.
+        """
+        offset, tried = np.zeros(len(self._data.sem)), []
+        while True:
+            found, gap = self._checked(folds, fits)
+            tried.append((fits, found, gap, offset))
+            close = min(_CLOSE * max(np.sqrt(self._data.error(found.change[:, 0])), 1), _AGREEMENT)
+            if self._distance(gap, found) <= close or len(tried) > _CORRECTIONS or not len(self._ranges):
+                return min(tried, key=lambda one: self._data.error(one[1].change[:, 0]))
+            offset = offset + gap[:, 0] / (folds[0].scale(fits[0].predicted) or 1)
+            fits = self._refined(folds, fits, offset)
 
     def _refined(self, folds: list[fitting.Fold], fits: list[fitting.Fit], offset: Any) -> list[fitting.Fit]:
         reached = [(fold, fit.point) for fold, fit in zip(folds, fits, strict=True)]
-        predict = self._predictor(fine=True, offset=offset)
-        return fitting.descend_together(predict, reached, self._settings.evaluations, self._width)
+        predict, widths = self._predictor(fine=True, offset=offset), self._widths(fine=True)
+        return fitting.descend_together(predict, reached, self._settings.evaluations, widths, jumps=self._jumps)
 
     def _checked(self, folds: list[fitting.Fold], fits: list[fitting.Fit]) -> tuple[Measured, np.ndarray]:
         """Each condition on the bench, under the whole fit and under that without it; and the search's shortfall."""
@@ -232,9 +255,7 @@ class Comparison:
         def predict(points: np.ndarray) -> np.ndarray:
             if self._strided is None:
                 return self._on_bench(self._sets(points)).change.T
-            asked = len(points) * repeats
-            padded = points[np.arange(max(asked, -(-_FEWEST_COPIES // conditions))) % asked // repeats]
-            changes = self._strided.changes(self._sets(padded), fine=fine)[:, :asked]
+            changes = self._strided.searched(self._sets(np.repeat(points, repeats, axis=0)), fine=fine)
             return changes.reshape(conditions, len(points), repeats).mean(axis=2).T + offset
 
         return predict
@@ -256,7 +277,9 @@ def _fitted_summary(rule: Rule, data: Dataset) -> str:
     return f"{rule.label}, fitted to {data.name}" + (f". {rule.summary}" if rule.summary else "")
 
 
-def _faults(converged: np.ndarray, is_faithful: bool, has_parameters: bool, labels: list[str]) -> list[str]:
+def _faults(
+    converged: np.ndarray, idle: np.ndarray, is_faithful: bool, has_parameters: bool, labels: list[str]
+) -> list[str]:
     faults = []
     if not has_parameters:
         faults.append("nothing was fitted. Name the parameters that may vary in the rule's [bounds].")
@@ -265,10 +288,14 @@ def _faults(converged: np.ndarray, is_faithful: bool, has_parameters: bool, labe
             "the fit did not converge: the long time steps of the search do not follow this rule. The errors are "
             "right for the parameters shown, but other parameters may do better."
         )
-    if not converged[0]:
+    if idle[0] and has_parameters:
+        faults.append("the best fit found predicts no change at all, so it says nothing about the parameters.")
+    elif not converged[0]:
         faults.append("the fit did not converge. Raise 'evaluations', or narrow the rule's [bounds].")
-    if stopped := [labels[row] for row in np.flatnonzero(~converged[1:])]:
+    if stopped := [labels[row] for row in np.flatnonzero(~(converged | idle)[1:])]:
         faults.append(f"{len(stopped)} of the leave-one-out fits did not converge (without {'; '.join(stopped)}).")
+    if (flat := np.count_nonzero((idle & ~converged)[1:])) and not idle[0]:
+        faults.append(f"{flat} of the leave-one-out fits predict no change at all, and have no slope to follow.")
     return faults
 
 

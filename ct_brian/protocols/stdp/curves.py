@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -28,21 +29,18 @@ class Curve:
 def curves_of(data: Dataset) -> list[Curve]:
     """Those with the most measured points, intervals first."""
     by_interval = _groups(data, lambda one: (one.rate, one.repeats, repr(one.more)), lambda one: one.delta)
-    by_rate = _groups(data, lambda one: (one.delta, _currents(one)), lambda one: one.rate)
+    by_rate = _groups(data, lambda one: (one.delta, one.currents), lambda one: one.rate)
     return [*(_against_interval(data, rows) for rows in by_interval), *(_against_rate(data, rows) for rows in by_rate)]
 
 
-def _currents(condition: Condition) -> str:
-    return repr({name: value for name, value in condition.more.items() if name not in ("sweeps", "period")})
-
-
-def _groups(data: Dataset, same: Callable[[Condition], object], axis: Callable[[Condition], object]) -> list[list[int]]:
+def _groups(data: Dataset, same: Callable[[Condition], Any], axis: Callable[[Condition], object]) -> list[list[int]]:
     groups = defaultdict(list)
     for row, condition in enumerate(data.conditions):
         if condition.delta is not None:
             groups[same(condition)].append(row)
     varied = [rows for rows in groups.values() if len({axis(data.conditions[row]) for row in rows}) > 1]
-    return sorted(varied, key=len, reverse=True)[:MAX_PANELS]
+    shown = sorted(varied, key=len, reverse=True)[:MAX_PANELS]
+    return sorted(shown, key=lambda rows: same(data.conditions[rows[0]])[0])
 
 
 def _against_interval(data: Dataset, rows: list[int]) -> Curve:
@@ -51,7 +49,7 @@ def _against_interval(data: Dataset, rows: list[int]) -> Curve:
     reach = max(reach, *map(abs, deltas))
     drawn = np.union1d(np.round(np.linspace(-reach, reach, 21)), [-1, 1, *deltas])
     conditions = [replace(first, pre=(0.0,), post=(delta,)) for delta in drawn]
-    return Curve("post − pre (ms)", f"pairs at {first.rate:g} Hz", rows, deltas, drawn, conditions)  # noqa: RUF001
+    return Curve("post − pre (ms)", f"pairs at {first.rate:g} Hz{first.currents}", rows, deltas, drawn, conditions)  # noqa: RUF001
 
 
 def _against_rate(data: Dataset, rows: list[int]) -> Curve:
@@ -61,5 +59,7 @@ def _against_rate(data: Dataset, rows: list[int]) -> Curve:
     drawn = np.union1d(np.linspace(0, rates[-1], 11)[1:].round(6), rates)
     conditions = [replace(measured[np.searchsorted(rates, rate)], rate=rate) for rate in drawn[drawn >= rates[0]]]
     fitting = [one for one in conditions if (one.repeats - 1) / one.rate < float(one.more.get("period", np.inf))]
-    at, title = [data.conditions[row].rate for row in rows], f"pairs {measured[0].delta:+g} ms apart"
+    at, delta = [data.conditions[row].rate for row in rows], measured[0].delta or 0
+    order = "pre before post" if delta > 0 else "post before pre"
+    title = (f"{order}, {abs(delta):g} ms apart" if delta else "pre and post at once") + measured[0].currents
     return Curve("rate (Hz)", title, rows, at, np.array([one.rate for one in fitting]), fitting)

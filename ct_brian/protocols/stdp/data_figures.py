@@ -1,16 +1,18 @@
 """The figures of `stdp-data`."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from ct_brian import Plot, Result, Task
-from ct_brian.protocols.stdp.curves import curves_of
+from ct_brian import Arrays, Plot, Result, Task
+from ct_brian.protocols.stdp.curves import Curve, curves_of
 from ct_brian.protocols.stdp.datasets import PUBLISHED, Dataset
 from ct_brian.style import BLACK, GREY, legend_below, plain, styles, wrapped_figure
+from ct_brian.tables import MINUS
 
-_ACROSS = 6
+_ACROSS = _LINES = 6  # rules side by side, and in one panel
 ERRORS = {"error_published": "file's parameters", "error_fit": "fitted", "error_loo": "left out of the fit"}
 _MARKS: dict[str, dict[str, Any]] = {
     "error_published": {"marker": "x", "alpha": 0.6},
@@ -24,11 +26,17 @@ def curves(results: Result, data: Dataset, rules: Iterable[str]) -> Iterator[Plo
     if not (panels := curves_of(data)):
         return
     tasks = [task for task in results.tasks if task["dataset"] == data.name]
+    names, looks = [_name(task, tasks) for task in tasks], styles(rules)
+    for number, chosen in enumerate(np.array_split(range(len(tasks)), -(-len(tasks) // _LINES)), start=1):
+        lines = [(results.arrays(**tasks[k])[0], looks[tasks[k]["rule"]] | {"label": names[k]}) for k in chosen]
+        yield _curves(f"{_file_name(results, data)}-curves" + f"-{number}" * (number > 1), data, panels, lines)
+
+
+def _curves(name: str, data: Dataset, panels: list[Curve], lines: list[tuple[Arrays, dict[str, Any]]]) -> Plot:
     figure, grid = wrapped_figure(len(panels), 3, panel=(3.7 if len(panels) > 1 else 6.5, 3.1), sharey=True)
-    figure.set_figheight(figure.get_figheight() + 0.2 * (1 + len(tasks) // 4))
+    figure.set_figheight(figure.get_figheight() + 0.2 * (1 + len(lines) // 4))
     edges, is_fitted = np.cumsum([len(panel.conditions) for panel in panels])[:-1], False
-    for task in tasks:
-        arrays, look = results.arrays(**task)[0], styles(rules)[task["rule"]] | {"label": _name(task, tasks)}
+    for arrays, look in lines:
         is_fitted |= "fit" in arrays
         for axes, panel, line in zip(grid.flat, panels, np.split(arrays["curves"], edges), strict=False):
             axes.plot(panel.drawn_at, line, **look)
@@ -41,10 +49,11 @@ def curves(results: Result, data: Dataset, rules: Iterable[str]) -> Iterator[Plo
         axes.set(title=panel.title, xlabel=panel.axis, ylim=_limits(data))
     for axes in grid[:, 0]:
         axes.set_ylabel("relative change of the weight")
-    legend_below(figure, 5)
+    legend_below(figure, _LINES + 1)
     which = "fitted to all the points" if is_fitted else "as its file has it"
-    caption = f"{PUBLISHED.get(data.name, data.name)}. Each line is a rule, {which}. A band is the error of its mean."
-    yield Plot(f"{_file_name(results, data)}-curves", figure, caption)
+    caption = f"{PUBLISHED.get(data.name, data.name)}. Each line is a rule, {which}."
+    has_noise = any(arrays["noise"].any() for arrays, _ in lines)
+    return Plot(name, figure, caption + " A band is the 95% interval of its mean over noise." * has_noise)
 
 
 def predictions(results: Result, data: Dataset, rules: Iterable[str]) -> Plot:
@@ -64,8 +73,8 @@ def predictions(results: Result, data: Dataset, rules: Iterable[str]) -> Plot:
             middle = arrays.get("fit", arrays["published"])
             axes.errorbar(middle, rows, xerr=1.96 * arrays["noise"], color=colour, linestyle="")
         axes.axvline(0, color=GREY, linewidth=0.6)
-        axes.set(title=_name(task, tasks), xlabel="weight change", xlim=limits)
-    grid[0, 0].set_yticks(rows, map(plain, data.labels))
+        axes.set(title=_name(task, tasks), xlabel="relative change", xlim=limits)
+    grid[0, 0].set_yticks(rows, [plain(re.sub(r"(?<!\S)-(?=\d)", MINUS, label)) for label in data.labels])
     grid[0, 0].invert_yaxis()
     legend_below(figure, 4)
     caption = f"{PUBLISHED.get(data.name, data.name)}. A mark at the edge of a panel lies beyond it."

@@ -53,8 +53,12 @@ class Condition:
     @property
     def label(self) -> str:
         spikes = f"{len(self.pre)} pre, {len(self.post)} post" if self.delta is None else f"{self.delta:+g} ms"
-        currents = (f", {name} {value}" for name, value in self.more.items() if name not in ("sweeps", "period"))
-        return f"{spikes}, {self.rate:g} Hz{''.join(currents)}"
+        return f"{spikes}, {self.rate:g} Hz{self.currents}"
+
+    @property
+    def currents(self) -> str:
+        """Its own EPSP, holding current and clamp, each after a comma."""
+        return "".join(f", {name} {value}" for name, value in self.more.items() if name not in ("sweeps", "period"))
 
 
 @dataclass(frozen=True)

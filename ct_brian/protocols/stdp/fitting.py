@@ -1,11 +1,11 @@
 """Bounded least squares on all of a data set and on each set with one point left out, with few calls of the model.
 
-A model with thresholds is flat in its parameters, and then jumps. Such a rough model is searched by differential
-evolution, and then by Gauss-Newton steps on differences wide enough to span the jumps.
+A model with thresholds has flat regions and many minima, so many starts race for a few steps. One whose result also
+jumps gets differential evolution too, and Gauss-Newton steps on differences wide enough to span the jumps.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -18,10 +18,17 @@ from ct_brian.protocols.stdp.lockstep import Ask, in_lockstep
 Predict = Callable[[np.ndarray], np.ndarray]
 """From points of the unit cube, [point, parameter], to what the model gives there, [point, datum]."""
 
-_SCREENED = 256
-SMOOTH, ROUGH, ROUGH_AT_LAST = 1e-6, 0.03, 0.005
-"""The widths of differences, as shares of each parameter's range."""
+Widths = float | np.ndarray
+"""Those of differences, as shares of each parameter's range."""
 
+SMOOTH, ROUGH, ROUGH_AT_LAST = 1e-6, 0.03, 0.005
+
+_SCREENED = 256
+_DOUBLINGS = (
+    7  # a race screens twice as many for each parameter, up to so many: all folds share them, so they are cheap
+)
+_RACERS, _HEAT = 5, 10  # the starts of a race for each that is to finish, and the steps of one heat
+_HOP = 0.12  # a share of each range: how far from the leader its last rivals start
 _POPULATION, _GENERATIONS = 16, 25
 _TOLERANCE = 1e-3
 _EXACT = 1e-4  # in SEMs squared: a fit this close needs no more steps
@@ -56,6 +63,10 @@ class Fold:
             errors = (scale[..., None] * predicted - self.measured) * self.weights
         return np.clip(np.nan_to_num(errors, nan=_FAR), -_FAR, _FAR)
 
+    def is_idle(self, predicted: np.ndarray) -> bool:
+        """Whether these predictions, at their best factor, are as good as no change at all."""
+        return bool(np.abs(self.scale(predicted) * predicted * self.weights).max() ** 2 < _EXACT)
+
     def cost(self, predicted: np.ndarray) -> np.ndarray:
         """The sum of the squared `residuals` of each row."""
         return (self.residuals(predicted) ** 2).sum(axis=-1)
@@ -78,36 +89,64 @@ def folds_of(measured: np.ndarray, sem: np.ndarray, scale_bounds: tuple[float, f
 
 
 def fit_folds(
-    predict: Predict, folds: list[Fold], guess: np.ndarray, *, starts: int, evaluations: int, rough: bool = False
+    predict: Predict,
+    folds: list[Fold],
+    guess: np.ndarray,
+    *,
+    starts: int,
+    evaluations: int,
+    widths: Widths = SMOOTH,
+    race: bool = False,
+    jumps: bool = False,
 ) -> list[Fit]:
     """The best of several local fits for each fold, each of at most `evaluations` calls of `predict`.
 
     Each fold starts from the points of a Sobol set that suit its own data best. Only the first fold also starts from
     `guess`, which may have been chosen with all the data in view.
     """
-    screened = qmc.Sobol(len(guess), seed=0).random(_SCREENED * (4 if rough else 1))
-    predicted = np.vstack([predict(part) for part in np.split(screened, len(screened) // _SCREENED)])
-    ranked = [screened[np.argsort(fold.cost(predicted), kind="stable")] for fold in folds]
-    begun = [(0, guess), *((index, point) for index, points in enumerate(ranked) for point in points[: starts - rough])]
-    if rough:
+    screened = qmc.Sobol(len(guess), seed=0).random(_SCREENED * 2 ** (race * min(len(guess), _DOUBLINGS)))
+    predicted = predict(screened)
+    ranked = [screened[_ranking(fold, predicted, by_shape=race)] for fold in folds]
+
+    def descend(begun: list[list[np.ndarray]], steps: int, *, jumps: bool = False) -> list[list[Fit]]:
+        pairs = [(fold, point) for fold, points in zip(folds, begun, strict=True) for point in points]
+        fits = iter(descend_together(predict, pairs, steps, widths, jumps=jumps))
+        return [sorted((next(fits) for _ in points), key=lambda fit: fit.cost) for points in begun]
+
+    def heat(begun: list[list[np.ndarray]]) -> list[list[np.ndarray]]:
+        return [[fit.point for fit in fits[:starts]] for fits in descend(begun, min(_HEAT, evaluations))]
+
+    leading = [list(points[: starts * (_RACERS if race else 1)]) for points in ranked]
+    if race:  # minima lie side by side, as where a peak just reaches a threshold or just does not
+        hops = _HOP * (2 * screened[: (_RACERS - 1) * starts] - 1)
+        leading = heat([[*points, *np.clip(points[0] + hops, 0, 1)] for points in heat(leading)])
+    if jumps:
         jobs = [partial(_evolve, fold, points[:_POPULATION]) for fold, points in zip(folds, ranked, strict=True)]
-        begun += enumerate(_together(predict, jobs))
-    chosen = [(folds[index], point) for index, point in begun]
-    fits = descend_together(predict, chosen, evaluations, ROUGH if rough else SMOOTH)
-    return [
-        min((fit for (owner, _), fit in zip(begun, fits, strict=True) if owner == index), key=lambda fit: fit.cost)
-        for index in range(len(folds))
-    ]
+        leading = [[*points, evolved] for points, evolved in zip(leading, _together(predict, jobs), strict=True)]
+    leading[0].append(guess)
+    return [fits[0] for fits in descend(leading, evaluations, jumps=jumps)]
+
+
+def _ranking(fold: Fold, predicted: np.ndarray, *, by_shape: bool) -> np.ndarray:
+    """The best rows first. If `by_shape`, in turn with those that would be best at another size."""
+    judges = [fold, replace(fold, scale_bounds=(0, np.inf))][: 1 + by_shape]
+    places = [np.argsort(np.argsort(judge.cost(predicted), kind="stable")) for judge in judges]
+    return np.argsort(np.min(places, axis=0), kind="stable")
 
 
 def descend_together(
-    predict: Predict, starts: Iterable[tuple[Fold, np.ndarray]], evaluations: int, width: float = SMOOTH
+    predict: Predict,
+    starts: Iterable[tuple[Fold, np.ndarray]],
+    evaluations: int,
+    widths: Widths = SMOOTH,
+    *,
+    jumps: bool = False,
 ) -> list[Fit]:
     """A local fit of each fold from its point. Each call of `predict` serves all that are still under way."""
-    return _together(predict, [partial(_descend, fold, point, evaluations, width) for fold, point in starts])
+    return _together(predict, [partial(_descend, fold, point, evaluations, widths, jumps) for fold, point in starts])
 
 
-def standard_errors(predict: Predict, fold: Fold, point: np.ndarray, width: float) -> np.ndarray:
+def standard_errors(predict: Predict, fold: Fold, point: np.ndarray, width: Widths) -> np.ndarray:
     """Those of a fit's parameters, as shares of their ranges; then that of its factor, as a share of the factor.
 
     They are taken from the slopes at `point`, and are at most 1.
@@ -142,11 +181,11 @@ def _evolve(fold: Fold, population: np.ndarray, ask: Ask) -> np.ndarray:
     ).x
 
 
-def _steps(point: np.ndarray, width: float) -> np.ndarray:
+def _steps(point: np.ndarray, width: Widths) -> np.ndarray:
     return np.where(point < 0.5, width, -width)
 
 
-def _descend(fold: Fold, start: np.ndarray, evaluations: int, width: float, ask: Ask) -> Fit:
+def _descend(fold: Fold, start: np.ndarray, evaluations: int, width: Widths, jumps: bool, ask: Ask) -> Fit:
     """One local fit. Each question holds a point and its neighbours, so that the Jacobian costs no further call."""
 
     @lru_cache
@@ -164,20 +203,20 @@ def _descend(fold: Fold, start: np.ndarray, evaluations: int, width: float, ask:
         jacobian,
         bounds=(0, 1),
         ftol=_TOLERANCE,
-        xtol=width / 20,
+        xtol=np.min(width) / 20,
         max_nfev=evaluations,
     )
     is_exact = found.cost < _EXACT
     is_minimum = found.success and found.jac.any() and np.abs(found.fun).max() < _FAR
     fit = Fit(found.x, around(*found.x)[0], found.cost, bool(is_minimum or is_exact))
-    return fit if width == SMOOTH or is_exact else _off_the_step(fold, fit, width, ask)
+    return _off_the_step(fold, fit, width, ask) if jumps and not is_exact else fit
 
 
-def _off_the_step(fold: Fold, fit: Fit, width: float, ask: Ask) -> Fit:
+def _off_the_step(fold: Fold, fit: Fit, width: Widths, ask: Ask) -> Fit:
     """A threshold makes the error a staircase, on which slopes stop short. So try ever closer points around the fit."""
     offsets = 2 * qmc.Sobol(len(fit.point), seed=0).random(_POPULATION) - 1
-    for radius in width / 2 ** np.arange(4):
-        points = np.clip(fit.point + radius * offsets, 0, 1)
+    for halvings in range(4):
+        points = np.clip(fit.point + width / 2**halvings * offsets, 0, 1)
         predicted = ask(points)
         costs = (fold.residuals(predicted) ** 2).sum(axis=1) / 2
         if costs[best := int(costs.argmin())] < fit.cost:

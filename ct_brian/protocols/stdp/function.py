@@ -80,6 +80,8 @@ class Function(Protocol):
 
     def figures(self, results: Result) -> Iterator[Plot]:
         yield function_figures.weights(results, self.rules, self.settings.slowness)
+        if {"competition", "latency"} & {task["test"] for task in results.tasks}:
+            yield function_figures.firing(results, self.rules, self.settings.slowness)
 
     def tables(self, results: Result) -> dict[str, pd.DataFrame]:
         tables: dict[str, list[Any]] = {}
@@ -111,7 +113,8 @@ def measures(test: Test, learnt: Learnt) -> dict[str, np.ndarray]:
         return {"two_peaks": np.minimum(weak, strong) - middle, "weak": weak, "strong": strong, **rates}
     if test == "latency":
         lead = weights[..., :third].mean(axis=2) - weights[..., -third:].mean(axis=2)
-        return {"lead": lead, "latency_change_ms": learnt.latencies[1] - learnt.latencies[0], **rates}
+        before, after = learnt.latencies
+        return {"lead": lead, "latency_before_ms": before, "latency_change_ms": after - before, **rates}
     half = weights.shape[2] // 2
     return {"lead": weights[..., :half].mean(axis=2) - weights[..., half:].mean(axis=2), **rates}
 
@@ -165,8 +168,11 @@ def _claims(results: Result, case: dict[str, str], who: str, slowness: float) ->
         if case["test"] == "correlation":
             yield claim(f"{who}: a correlated group wins{when}", f"its weights lead by {lead}", lead.exceeds(MARGIN))
         else:
-            fall = Interval.of_mean(-values("latency_change_ms", name))
-            measured = f"the earliest third leads the latest by {lead}; the latency falls by {fall} ms"
+            change = values("latency_change_ms", name)
+            fall = Interval.of_mean(-change)
+            measured = (
+                f"the earliest third leads the latest by {lead}; the latency moves by {Interval.of_mean(change)} ms"
+            )
             yield claim(
                 f"{who}: early inputs win, and the latency falls{when}", measured, lead.exceeds(MARGIN), fall.exceeds()
             )

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from brian2 import Clock, Hz, Network, Quantity, SpikeMonitor, get_dimensions, ms, second
+from brian2 import Clock, Hz, Network, Quantity, SpikeMonitor, get_dimensions, get_unit, ms, second
 from pydantic import Field, NonNegativeInt, PositiveFloat
 from scipy.stats import norm
 
 from ct_brian import Duration, Neuron, Rate, Rule, build_neurons, build_synapses, simulate
-from ct_brian.protocols.stdp.settings import SignalSettings
+from ct_brian.protocols.stdp.settings import SignalSettings, signals_read
 from ct_brian.protocols.stdp.stimulation import imposed, with_output
 
 Test = Literal["competition", "latency", "correlation"]
@@ -125,16 +125,19 @@ def learn(
 ) -> Learnt:
     """Runs every learner on the same inputs. `slowness` stretches their time course, and `loudness` their rate."""
     clock, size, copies = Clock(settings.dt), settings.inputs, len(learners)
-    inputs = _inputs(test, settings, networks, clock, slowness, loudness)
+    inputs = _inputs(test, settings, networks, clock, slowness, loudness, "tau_pre" in signals_read(rule))
+    rule, of_cells, of_synapses = _placed(rule, learners.parameters)
+    declared = [f"{name} : {get_unit(get_dimensions(values))!r} (constant)" for name, values in of_cells.items()]
     cells = build_neurons(
         with_output(neuron, settings.tau_post, settings.jump),
         networks,
         I="synaptic_input",
-        extra="synaptic_input : 1",
+        extra="\n".join(["synaptic_input : 1", *declared]),
         copies=copies,
         namespace={"input_kept": float(np.exp(-settings.dt / _SYNAPSE))},
         clock=clock,
     )
+    cells.set_states({name: np.tile(np.asarray(values), networks) for name, values in of_cells.items()}, units=False)
     cells.run_regularly("synaptic_input *= input_kept", when="after_groups")
     charge = settings.dt / -np.expm1(-float(settings.dt / _SYNAPSE))
     height = settings.drive / float(size * settings.input_rate * charge) * (_EVENT_DRIVE if test == "latency" else 1)
@@ -148,7 +151,7 @@ def learn(
         reward="1" if rule.reads_reward else None,
         extra=_WEIGHTS,
         on_pre="synaptic_input_post += input_height*weight",
-        varying=learners.parameters,
+        varying=of_synapses,
         namespace={"input_height": height},
         clock=clock,
     )
@@ -187,6 +190,19 @@ def learn(
     return Learnt(learners, weights, *map(np.array, zip(before, after, strict=True)))
 
 
+def _placed(rule: Rule, parameters: Mapping[str, Any]) -> tuple[Rule, dict[str, Any], dict[str, Any]]:
+    """The rule, and which parameters the neurons hold and which the synapses.
+
+    What depends on the neuron alone is computed once for all its synapses, so they hold no more than they must.
+    """
+    if all(len(values) == 1 for values in parameters.values()):
+        return rule.with_parameters({name: values[0] for name, values in parameters.items()}), {}, {}
+    if rule.spiking or rule.parsed.values or rule.parsed.lookups:
+        return rule, {}, dict(parameters)
+    moved = rule.parsed.substituted({name: f"tried_{name}_post" for name in parameters})
+    return rule.with_parsed(moved), {f"tried_{name}": values for name, values in parameters.items()}, {}
+
+
 def _calibrated(learners: Learners, signal: np.ndarray) -> Learners:
     """Scales each rule's signal by its own spread between synapses, so that no rule's units favour it."""
     mean, spread = signal.mean(axis=(0, 2)), signal.std(axis=2).mean(axis=0) * np.sqrt(float(_PILOT))
@@ -195,8 +211,10 @@ def _calibrated(learners: Learners, signal: np.ndarray) -> Learners:
     return replace(learners, rate=rate, drift=drift)
 
 
-def _inputs(test: Test, settings: TaskSettings, networks: int, clock: Clock, slowness: float, loudness: float) -> Any:
-    """Poisson neurons, whose rates follow the test."""
+def _inputs(
+    test: Test, settings: TaskSettings, networks: int, clock: Clock, slowness: float, loudness: float, has_output: bool
+) -> Any:
+    """Poisson neurons, whose rates follow the test. Each uses up a random `wait`, so it draws only when it fires."""
     size, rate = settings.inputs, loudness * settings.input_rate
     constants = {"mean_rate": rate, "burst_rate": BURST_RATE, "event": slowness * EVENT, "burst": slowness * BURST}
     rates = {
@@ -204,9 +222,18 @@ def _inputs(test: Test, settings: TaskSettings, networks: int, clock: Clock, slo
         "latency": "burst_rate*int(abs(t % event - own_time) < burst/2)",
         "correlation": "mean_rate*level",
     }
-    extra = "own_time : second (constant)\nlevel : 1\nleader : integer (constant)\ndrawn : 1"
-    inputs = build_neurons(imposed(settings.tau_pre, 1), networks * size, extra=extra, namespace=constants, clock=clock)
-    inputs.run_regularly(f"I = int(rand() < {rates[test]}*dt)", when="start", order=2)
+    neuron = imposed(settings.tau_pre, 1)
+    inputs = build_neurons(
+        neuron if has_output else neuron.with_parsed(neuron.parsed.declared("o")),
+        networks * size,
+        I="-wait",
+        extra="wait : 1\nown_time : second (constant)\nlevel : 1\nleader : integer (constant)\ndrawn : 1",
+        reset="wait -= log(1 - rand())",
+        namespace=constants,
+        clock=clock,
+    )
+    inputs.wait = "-log(1 - rand())"
+    inputs.run_regularly(f"wait -= {rates[test]}*dt", when="groups", order=-1)
     index = np.arange(networks * size)
     if test == "latency":
         inputs.own_time = slowness * (EVENT / 2 + SPREAD * latencies_of(size)[index % size])

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 from brian2 import get_unit, ms
+from matplotlib.lines import Line2D
 
 from ct_brian import Arrays, Neuron, Plot, Rule, StateMonitor
 from ct_brian.protocols.stdp.bench import Bench
 from ct_brian.protocols.stdp.patterns import pairing, spike_times
 from ct_brian.protocols.stdp.settings import BenchSettings, signals_read, variables_read
-from ct_brian.style import GREY, new_figure, plain
+from ct_brian.style import BLACK, GREY, legend_below, new_figure, plain
 
 DELTAS_MS = (10, -10)
 _SHOWN = 100 * ms
@@ -45,6 +46,7 @@ def inner_figure(courses: Mapping[str, Arrays], looks: Mapping[str, Any], which:
     """A row for each rule, and a panel for each of its variables."""
     across = max(len(arrays["inner"]) for arrays in courses.values())
     figure, grid = new_figure(len(courses), across, panel=(max(2.2, 7 / across), 1.45), sharex=True)
+    figure.set_figheight(figure.get_figheight() + 0.5)
     for row, (label, arrays) in zip(grid, courses.items(), strict=True):
         for axes, name, (leading, following) in zip(row, arrays["inner_names"], arrays["inner"], strict=False):
             axes.plot(arrays["inner_t"], following, color=GREY, linewidth=1, linestyle="--")
@@ -55,9 +57,18 @@ def inner_figure(courses: Mapping[str, Arrays], looks: Mapping[str, Any], which:
         for axes in row[len(arrays["inner"]) :]:
             axes.remove()
         row[0].set_ylabel(plain(label), color=looks[label]["color"], fontweight="bold", fontsize="small")
-    figure.supxlabel("time from the first spike (ms)", fontsize="medium")
+    for column in range(across):
+        lowest = [axes for axes in grid[:, column] if axes in figure.axes][-1]
+        lowest.tick_params(labelbottom=True)
+        lowest.set_xlabel("time (ms)")
+    figure.align_ylabels(grid[:, 0])
+    keys = [
+        Line2D([], [], color=BLACK, label="pre 10 ms before post"),
+        Line2D([], [], color=GREY, linewidth=1, linestyle="--", label="post 10 ms before pre"),
+    ]
+    legend_below(figure, 2, keys)
     caption = (
-        f"What each rule reads and holds during one pairing, {which}; its readout comes last. Solid: the presynaptic "
-        "spike leads by 10 ms. Dashed: it follows by 10 ms."
+        f"What each rule reads and holds during one pairing, {which}; its readout comes last. Time counts from the "
+        "first spike."
     )
     return Plot("variables", figure, caption)

@@ -89,13 +89,20 @@ class DistalReward(Protocol):
                 found = self._summary(results, label, stray)
                 top.plot(found.index, found["accuracy"], **look)
                 top.fill_between(found.index, found["low"], found["high"], color=look["color"], alpha=0.15, lw=0)
-                bottom.plot(found.index, found["relative"].where(found["low"] > chance).clip(1e-3, 1e3), **look)
+                relative = found["relative"].where(found["low"] > chance)
+                shown = relative.clip(1e-3, 1e3)
+                bottom.plot(found.index, shown, **look)
+                for delay in found.index[(relative < shown) | (relative > shown)]:
+                    place = {"xy": (delay, shown[delay]), "xytext": (3, 6), "textcoords": "offset points"}
+                    bottom.annotate(
+                        f"off scale:\n{relative[delay]:.0e}", **place, ha="right", color=look["color"], fontsize="small"
+                    )
             top.axhline(chance, color=GREY, linewidth=0.8, linestyle=":", label="chance")
             top.set(title=f"stray output spikes: {stray:g} Hz", ylim=(0, 1.03))
             bottom.set(xscale="log", yscale="log", xlabel="delay of the reward (s)")
             for axes in (top, bottom):
                 axes.axvline(float(self.settings.tuned_at), color=GREY, linewidth=0.8, zorder=0, label="tuned here")
-        grid[0, 0].set_ylabel("right synapse gains most")
+        grid[0, 0].set_ylabel("share of networks in which\nthe right synapse gains most")
         grid[1, 0].set_ylabel("its lead, relative to where tuned")
         legend_below(figure, min(2 * len(strays), 6))
         caption = (

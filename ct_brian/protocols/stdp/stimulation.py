@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-from brian2 import Clock, TimedArray, ms
+from brian2 import Clock, NeuronGroup, TimedArray, ms
 
 from ct_brian import Model, Neuron, build_neurons, load_neuron, using_device
 
@@ -23,10 +23,10 @@ second order in dt, where the end of the step alone is 0.005 off for time consta
 
 @dataclass(frozen=True)
 class PulseTimes:
-    """Rows, each with the sorted steps of its pulses, and with the length in dt of every step if those differ."""
+    """Rows, each with the sorted steps of its pulses, and a `table` of the length in dt of each step, if needed."""
 
     steps: Sequence[np.ndarray]
-    paces: Sequence[np.ndarray] | None = None
+    paces: TimedArray | None = None
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,9 @@ class Addition:
         )
 
 
-def own_run() -> AbstractContextManager[None]:
-    """A new device of the enclosing kind, seeded from it. A standalone device can run only one network."""
-    return using_device(seed=int(np.random.randint(2**31)))
+def own_run(device: str | None = None) -> AbstractContextManager[None]:
+    """A new device, by default of the enclosing kind, seeded from it. A standalone device can run only one network."""
+    return using_device(device, seed=int(np.random.randint(2**31)))
 
 
 def counted(name: str, steps: Sequence[np.ndarray], dt: Any) -> Addition:
@@ -110,18 +110,26 @@ def stimulated(
     *,
     pulse: Any = 1 * ms,
     addition: Addition = Addition(),
+    has_output: bool = True,
     name: str = "after",
     **options: Any,
 ) -> Any:
     """A group whose neuron k gets pulses of input, each one step long, as row `rows[k]` of `times` says.
 
     If `rows` is indexed [neuron, copy], the group has copies, and `decay` may give each its own `tau_o`.
+    Without `has_output`, only the spikes are of use.
     """
     electrode = Addition("table_row : integer (constant)", "", {"pulse_height": float(pulse / clock.dt)})
-    electrode += counted("pulse", times.steps, clock.dt) + Addition(input="pulse_height*pulse_on")
+    pulses, fires_at_each = counted("pulse", times.steps, clock.dt), is_imposed(neuron)
+    if fires_at_each:  # so the table, which is slow, need be read only at its spikes
+        equations = f"{pulses.equations}\npulse_due : 1"
+        pulses = Addition(equations, "pulse_on = int(t_in_timesteps == pulse_due)", pulses.constants)
+        options["reset"] = "pulse_count += 1\npulse_due = pulse_steps(pulse_count*dt, table_row)"
+    electrode += pulses + Addition(input="pulse_height*pulse_on")
+    if not has_output:
+        neuron = neuron.with_parsed(neuron.parsed.declared("o"))
     if times.paces is not None:
-        tick = "own_time += own_pace*dt\nown_pace = paces(t, table_row)"
-        electrode += Addition("own_pace : 1\nown_time : second", tick, {"paces": table(times.paces, 1, clock.dt)})
+        electrode += Addition("own_pace : 1\nown_time : second", "own_time += own_pace*dt\nown_pace = pace_of_row")
         neuron = paced(neuron, "")
     whole = electrode + addition
     group = build_neurons(
@@ -137,15 +145,25 @@ def stimulated(
         **options,
     )
     group.table_row = rows.ravel()
+    if fires_at_each:
+        group.pulse_due = pulses.constants["pulse_steps"].values[0, rows.ravel()]
     if times.paces is not None:
         group.set_states({"own_pace": 1, "own_time": -clock.dt})
+        pacer = NeuronGroup(len(times.steps), "pace : 1", clock=clock, name=f"{name}_pacer")
+        pacer.namespace["paces"] = times.paces
+        pacer.run_regularly("pace = paces(t, i)", when="groups", order=-2, name=f"{name}_paces")
+        group.variables.add_reference("pace_of_row", pacer, "pace", index="table_row")
+        group.contained_objects.append(pacer)
     # After the synapses' step, which so sees the pulse and the pace of the step that the neurons last took.
     group.run_regularly(whole.code, when="groups", order=-1, name=f"{name}_electrode")
     return group
 
 
-def presynaptic(tau: Any, times: PulseTimes, rows: np.ndarray, clock: Clock, decay: Any = None) -> Any:
+def presynaptic(
+    tau: Any, times: PulseTimes, rows: np.ndarray, clock: Clock, decay: Any = None, *, has_output: bool = True
+) -> Any:
     """Imposed spikes with an output that steps up by 1, and with what `X` reads."""
+    times = times if has_output else PulseTimes(times.steps)
     step = "dt" if times.paces is None else "own_pace*dt"
-    midway = Addition("o_midway : 1", f"o_midway = o*exp(-{step}/(2*tau_o))")
-    return stimulated(imposed(tau, 1), times, rows, clock, decay, addition=midway, name="before")
+    midway = Addition("o_midway : 1", f"o_midway = o*exp(-{step}/(2*tau_o))" * has_output)
+    return stimulated(imposed(tau, 1), times, rows, clock, decay, addition=midway, has_output=has_output, name="before")

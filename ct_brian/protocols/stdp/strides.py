@@ -8,6 +8,7 @@ once, in plain steps; its spikes, and the mean over each stride of what the rule
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from brian2 import Clock, EventMonitor, Network, ms
@@ -15,6 +16,7 @@ from brian2.utils.stringtools import word_substitute
 
 from ct_brian import DivergedError, Neuron, Rule, simulate
 from ct_brian.protocols.stdp.bench import ParameterSets, Readings, batches, resting_steps, spike_steps
+from ct_brian.protocols.stdp.crossings import can_jump, with_crossings
 from ct_brian.protocols.stdp.patch import Patch
 from ct_brian.protocols.stdp.patterns import Pattern
 from ct_brian.protocols.stdp.settings import BenchSettings, signals_read, variables_read
@@ -32,6 +34,9 @@ from ct_brian.protocols.stdp.stimulation import (
 )
 
 _COARSE, _FINE = (1 * ms, 1.3), (0.1 * ms, 1.04)  # the first stride after a spike, and each one over the last
+_LANES = (300, 4000)  # the synapses of a search's network; for fewer, the engine would compile it anew
+_MOST_AT_ONCE = 200_000  # synapses, in a network that serves only once
+_WORK = 2_000_000  # steps times synapses: with less, a run would be mostly overhead
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,37 @@ class _Signal:
     in_rule: str
     in_neuron: str
     unit: str
+
+
+class _Grid(NamedTuple):
+    """The steps to visit, and the visits at which the presynaptic and the postsynaptic neuron fire."""
+
+    steps: np.ndarray
+    pulses: tuple[np.ndarray, np.ndarray]
+
+
+class _Rig:
+    """A network in long strides. Building one takes longer than running it."""
+
+    def __init__(self, pre: Any, post: Any, readings: Readings, duration: Any, copies: int) -> None:
+        self._groups, self._readings, self._duration = {"tau_pre": pre, "tau_post": post}, readings, duration
+        self.network, self.copies = Network(pre, post, readings.synapses), copies
+
+    def run(self) -> np.ndarray:
+        self._readings.note_weights()
+        with suppress(DivergedError), np.errstate(all="ignore"):
+            simulate(self.network, self._duration)
+        return self._readings.changes()
+
+    def again(self, sets: ParameterSets) -> np.ndarray:
+        """From the stored state, with other values for each copy."""
+        self.network.restore()
+        synapses = self._readings.synapses
+        variables = [(synapses, synapses.name_of(name), values) for name, values in sets.of_rule.items()]
+        variables += [(self._groups[name], "tau_o", values) for name, values in sets.decays.items()]
+        for group, name, values in variables:
+            group.variables[name].set_value(np.tile(np.asarray(values), len(group) // self.copies))
+        return self.run()
 
 
 def can_stride(rule: Rule, fitted: Collection[str]) -> bool:
@@ -71,40 +107,81 @@ class StridedBench:
                     self._record(neuron, [patterns[row] for row in rows], rows)
         played = {signal.in_rule: f"played_{number}_post" for number, signal in enumerate(self._signals)}
         played |= {f"d{name}": f"d{new}" for name, new in played.items() if name.isidentifier()}
-        self._paced = paced(rule.with_parsed(rule.parsed.without_noise().substituted(played), delay=""), "_post")
+        quiet = paced(rule.with_parsed(rule.parsed.without_noise().substituted(played), delay=""), "_post")
+        self._paced = with_crossings(quiet, "own_pace_post")
+        self.can_jump = can_jump(self._paced.parsed)
+        """Whether what it gives may jump with the parameters."""
+        self._grids: dict[tuple[int, int, bool], _Grid] = {}
+        self._kept: dict[bool, _Rig] = {}
 
     def changes(self, sets: ParameterSets, *, fine: bool) -> np.ndarray:
         """The relative change, indexed [pattern, copy]; NaN or infinite where the rule diverges."""
         with own_run():
-            return self._changes(sets, fine)
+            return self._rig(sets, fine).run()
 
-    def _changes(self, sets: ParameterSets, fine: bool) -> np.ndarray:
+    def searched(self, sets: ParameterSets, *, fine: bool) -> np.ndarray:
+        """The same, for many calls that vary the same parameters. They share one network, on the engine."""
+        patterns, starts = len(self._ends), self._rule.parsed.values.values()
+        with own_run("ct_brian"):
+            if self._rule.delay in sets.of_rule or any(value.names & sets.of_rule.keys() for value in starts):
+                pieces = -(-sets.count * patterns // _MOST_AT_ONCE)
+                count = max(-(-sets.count // pieces), -(-_LANES[0] // patterns))
+                parts = [self._rig(sets.part(first, count), fine).run() for first in range(0, sets.count, count)]
+                return np.hstack(parts)[:, : sets.count]
+            if fine not in self._kept:
+                steps = max(len(self._grid_of(0, pattern, fine).steps) for pattern in range(patterns))
+                copies = -(-int(np.clip(_WORK // steps, *_LANES)) // patterns)
+                self._kept = {fine: self._rig(sets.part(0, copies), fine)}
+                self._kept[fine].network.store()
+            rig = self._kept[fine]
+            parts = [rig.again(sets.part(first, rig.copies)) for first in range(0, sets.count, rig.copies)]
+        return np.hstack(parts)[:, : sets.count]
+
+    def _rig(self, sets: ParameterSets, fine: bool) -> _Rig:
         settings, clock, patterns = self._settings, Clock(self._settings.dt), len(self._ends)
         delays = np.asarray(sets.of_rule.get(self._rule.delay, self._rule.delay_time)) / float(settings.dt)
         delays = np.broadcast_to(np.round(delays).astype(np.int64), (patterns, sets.count))
         codes, rows = np.unique(np.arange(patterns)[:, None] + patterns * delays, return_inverse=True)
         rows, cases = rows.reshape(delays.shape), [divmod(int(code), patterns) for code in codes]
-        before = [self._pre[one][self._pre[one] + delay < self._ends[one]] + delay for delay, one in cases]
-        after, ends = [self._post[one] for _, one in cases], [int(self._ends[one]) for _, one in cases]
-        grids = [self._grid(np.union1d(*sides), end, fine) for *sides, end in zip(before, after, ends, strict=True)]
-        paces = [np.diff(grid) for grid in grids]
-        pre_times, post_times = (PulseTimes(list(map(np.searchsorted, grids, side)), paces) for side in (before, after))
+        grids = [self._grid_of(delay, one, fine) for delay, one in cases]
+        paces = table([np.diff(grid.steps) for grid in grids], 1, settings.dt)
+        pre_times, post_times = (PulseTimes([grid.pulses[side] for grid in grids], paces) for side in (0, 1))
         is_shared = self._rule.delay not in sets.of_rule
         pre_rows, post_rows = (
             rows[:, 0] if is_shared and name not in sets.decays else rows for name in ("tau_pre", "tau_post")
         )
-        pre = presynaptic(settings.tau_pre, pre_times, pre_rows, clock, sets.decays.get("tau_pre"))
-        neuron, playback = imposed(settings.tau_post, settings.jump), self._playback(grids, [one for _, one in cases])
-        post = stimulated(neuron, post_times, post_rows, clock, sets.decays.get("tau_post"), addition=playback)
-        start, last = np.array([(np.searchsorted(grid, self._rest), len(grid) - 1) for grid in grids]).T
+        read, decays = signals_read(self._rule), sets.decays
+        pre = presynaptic(
+            settings.tau_pre, pre_times, pre_rows, clock, decays.get("tau_pre"), has_output="tau_pre" in read
+        )
+        neuron = imposed(settings.tau_post, settings.jump)
+        playback = self._playback([grid.steps for grid in grids], [one for _, one in cases])
+        post = stimulated(
+            neuron,
+            post_times,
+            post_rows,
+            clock,
+            decays.get("tau_post"),
+            addition=playback,
+            has_output="tau_post" in read,
+        )
+        start, last = np.array([(np.searchsorted(grid.steps, self._rest), len(grid.steps) - 1) for grid in grids]).T
         for number in range(len(self._signals)):
             first = playback.constants[f"playback_{number}"].values[0]
             post.state(f"played_{number}", use_units=False)[:] = first[post_rows.ravel()]
         readings = Readings(self._paced, pre, post, start[rows], last[rows], sets, settings)
-        readings.note_weights()
-        with suppress(DivergedError), np.errstate(all="ignore"):
-            simulate(Network(pre, post, readings.synapses), (last.max() + 1) * settings.dt)
-        return readings.changes()
+        return _Rig(pre, post, readings, (last.max() + 1) * settings.dt, sets.count)
+
+    def _grid_of(self, delay: int, pattern: int, fine: bool) -> _Grid:
+        if (delay, pattern, fine) not in self._grids:
+            before, after, end = self._pre[pattern] + delay, self._post[pattern], int(self._ends[pattern])
+            before = before[before < end]
+            steps = self._grid(np.union1d(before, after), end, fine)
+            grid = _Grid(steps, (np.searchsorted(steps, before), np.searchsorted(steps, after)))
+            if fine and delay:  # too large to keep for every delay
+                return grid
+            self._grids[delay, pattern, fine] = grid
+        return self._grids[delay, pattern, fine]
 
     def _grid(self, spikes: np.ndarray, end: int, fine: bool) -> np.ndarray:
         """The steps to visit: each spike, the step after it, and then ever longer strides up to the next spike."""

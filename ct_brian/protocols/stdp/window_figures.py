@@ -55,8 +55,9 @@ def windows(results: Result, rules: Mapping[str, Rule], exact: Exact) -> Plot:
     caption = (
         "Above: two pairings, as the first rule sees them. Below: the lasting change of each rule's readout against "
         "the interval between the spikes, each on its own scale. Coincident spikes count as presynaptic first."
-        " A grey band is the 95% interval of a mean over noise."
     )
+    if results.values("change_sem").size:
+        caption += " A grey band is the 95% interval of a mean over noise."
     return Plot("window", figure, caption)
 
 
@@ -72,6 +73,7 @@ def time_courses(results: Result, rules: Mapping[str, Rule]) -> Plot:
             axes.plot(arrays["t"], course, color=look[task["rule"]]["color"])
             axes.axhline(0, color=GREY, linewidth=0.6, zorder=0)
         row[0].set_ylabel(plain(task["rule"]), rotation=0, ha="right", va="center")
+    figure.align_ylabels(grid[:, 0])
     _pairings(grid[0], results.arrays(**tasks[0])[0], None)
     for top, bottom in zip(grid[0], grid[-1], strict=True):
         top.set_xlabel("")
