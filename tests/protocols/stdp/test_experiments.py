@@ -71,7 +71,9 @@ def test_a_window_that_depends_on_when_it_is_read_says_so():
 
 def test_the_causality_trace_saturates_within_five_pairings():
     five, sixty = (
-        values(run("stdp-window", rules=["causality"], deltas="10 ms", repeats=repeats, rate="4 Hz"), "change")
+        values(
+            run("stdp-window", rules=["causality"], deltas="10 ms", repeats=repeats, rate="4 Hz", dt="0.5 ms"), "change"
+        )
         for repeats in (5, 60)
     )
     assert five == pytest.approx(sixty, rel=1e-3)
@@ -101,12 +103,12 @@ def test_settings_that_cannot_run_are_refused(name, settings, message):
 
 
 def test_the_triplet_rule_has_its_published_errors_on_trains_and_not_on_bursts():
-    def error(rule, data, patterns=None):
-        return data.error(weight_changes(rule, patterns or data.patterns, dt="0.5 ms", device="strict"))
+    def error(rule, data, patterns=None, dt="5 ms"):
+        return data.error(weight_changes(rule, patterns or data.patterns, dt=dt, device="strict"))
 
     bursts = published("sjostrom2001").patterns[:10]
     assert error("triplet-stdp", published("sjostrom2001-train")) == pytest.approx(0.34, rel=0.02)
-    assert error("triplet-stdp:wang2005", published("wang2005")) == pytest.approx(2.83, rel=0.02)
+    assert error("triplet-stdp:wang2005", published("wang2005"), dt="0.5 ms") == pytest.approx(2.83, rel=0.02)
     assert error("triplet-stdp", published("sjostrom2001-train"), bursts) == pytest.approx(6.2, rel=0.02)
 
 

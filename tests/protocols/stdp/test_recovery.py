@@ -29,9 +29,7 @@ def fit(rule, table, **settings):
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", shipped("rule"))
-def test_each_rule_predicts_its_own_data(name, request):
-    if name == "graupner-brunel":
-        request.applymarker(pytest.mark.xfail(reason="the search of seven parameters ends at an error of 2.5"))
+def test_each_rule_predicts_its_own_data(name):
     rule, rng = ct.load_model(name), np.random.default_rng(0)
     moved = {key: np.clip(rule.parameters[key] * rng.uniform(0.7, 1.4), *limits) for key, limits in rule.bounds.items()}
     found = fit(rule, made_by(rule.with_parameters(moved), tau_pre=22 * ms, tau_post=27 * ms))
@@ -50,7 +48,28 @@ def test_a_rule_with_a_threshold_gives_back_its_parameters():
     table = made_by(rule.with_parameters({"influx": 0.9, "tau": "40 ms"}), [*CONDITIONS[1:4], *CONDITIONS[-4:]])
     found = fit(rule, table, starts=2)
     assert [float(value) for value in found.parameters.values()] == pytest.approx([0.9, 0.04], rel=0.02)
-    assert found.error < 0.05
+    assert max(found.error, found.error_left_out) < 0.05
+
+
+@pytest.mark.long
+def test_a_threshold_that_is_tested_at_spikes_is_found_without_slopes():
+    rule = ct.make_rule(
+        "dr/dt = -r/tau : 1 (event-driven)\nw : 1",
+        on_pre="r += 1",
+        on_post="w += size*int(r > level)",
+        readout="w",
+        parameters={"size": 1, "level": 0.01, "tau": "20 ms"},
+        bounds={"size": [0.01, 10], "level": [0.01, 2]},
+    )
+    found = fit(rule, made_by(rule.with_parameters({"size": 0.1, "level": 0.7})))
+    assert (found.error, found.parameters["size"]) == pytest.approx((0, 0.1), abs=1e-3)
+
+
+def test_a_fit_that_predicts_no_change_says_so():
+    table = pd.DataFrame({"delta_ms": [5, 10, 20], "rate_hz": 1, "repeats": 1, "change": -0.2, "sem": 0.05})
+    found = fit(ct.make_rule("dw/dt = x/second : 1"), table, starts=1)
+    assert found.error == pytest.approx(16)
+    assert found.notes[0].startswith("the best fit found predicts no change at all")
 
 
 def test_a_fitted_starting_weight_is_what_the_change_is_relative_to():

@@ -1,24 +1,66 @@
 """Each published rule against a result that does not come from this package."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from brian2 import Hz, Network, PoissonGroup, SpikeMonitor, TimedArray, ms, mV, second
+from scipy.integrate import solve_ivp
 
 import ct_brian as ct
 from ct_brian.protocols.stdp import pairing, spike_times, weight_changes
 
 
-def test_clopath_gives_what_nest_gives_for_bursts_of_pairs():
-    """The figures are those of NEST's test of its Clopath synapse, which scales five pairs up to 75, in percent."""
+def clopath_bursts():
+    """Five pairs in either order. NEST reads the weight at a presynaptic spike: the last of these, or a sixth."""
     after = [spike_times(10 * ms, 0 * ms, repeats=5, rate=rate * Hz) for rate in (10, 30, 50)]
-    before = [pairing(10 * ms, repeats=5, rate=rate * Hz) for rate in (10, 30, 50)]
-    # There the weight is read at a presynaptic spike: the last of these, or a sixth.
-    before = [
-        spike_times(np.arange(6) / rate * second, one.post * second)
-        for one, rate in zip(before, (10, 30, 50), strict=True)
-    ]
-    found = weight_changes("clopath", [*after, *before], relative=True, device="strict", settle="3 ms")
-    assert 100 + 1500 * found == pytest.approx([57.83, 72.17, 149.43, 103.30, 124.04, 157.03], rel=0.03)
+    times = [np.arange(6) / (rate * Hz) for rate in (10, 30, 50)]
+    return [*after, *(spike_times(own, own[:5] + 10 * ms) for own in times)]
+
+
+def test_clopath_gives_what_nest_gives_if_its_spike_is_as_wide():
+    """The figures are those of NEST's test of its Clopath synapse, which scales five pairs up to 75, in percent.
+
+    NEST's spike of 2 ms lasts one of its steps of 0.1 ms more. That alone moves these figures by up to 3%.
+    """
+    neuron = ct.load_neuron("clopath-adex").model_copy(update={"refractory": "2.1 ms"})
+    found = weight_changes("clopath", clopath_bursts(), neuron=neuron, relative=True, device="strict", settle="3 ms")
+    assert 100 + 1500 * found == pytest.approx([57.83, 72.17, 149.43, 103.30, 124.04, 157.03], rel=0.012)
+
+
+def clopath_by_scipy(pre, post):
+    """The change of the weight, with times in ms. The filters run on `v` itself, and are read 4 ms late."""
+
+    def slopes(_, state, is_spiking):
+        v, adaptation, after, onset, minus, plus = state
+        current = 30 * (-70.6 - v + 2 * np.exp((v - onset) / 2)) - adaptation + after
+        free = [0, 0] if is_spiking else [current / 281, (4 * (v + 70.6) - adaptation) / 144]
+        return [*free, -after / 40, (-50.4 - onset) / 50, (v - minus) / 10, (v - plus) / 7]
+
+    step, state, pieces = 0.002, np.array([-70.6, 0, 0, -50.4, -70.6, -70.6]), []
+    edges = [-4, *np.column_stack([post, post + 2]).ravel(), max(pre[-1], post[-1]) + 3]
+    for number, span in enumerate(pairwise(edges)):
+        if number:
+            state[:4] = [33, state[1] + 0.0805, 400, 30.4] if number % 2 else [-49.6, *state[1:4]]
+        solved = solve_ivp(slopes, span, state, args=[number % 2], dense_output=True, rtol=1e-8, atol=1e-8)
+        pieces.append(solved.sol(np.arange(span[0] + step / 2, span[1], step)))
+        state = solved.y[:, -1].copy()
+    (v, *_, minus, plus), lag = np.hstack(pieces), round(4 / step)
+    times = (np.arange(len(v) - lag) + 0.5) * step
+    trace = sum((times > at) * np.exp((at - times) / 15) / 15 for at in pre)
+    gained = 8e-5 * step * (trace * np.maximum(v[lag:] + 45.3, 0) * np.maximum(plus[:-lag] + 70.6, 0)).sum()
+    return gained - 14e-5 * np.maximum(np.interp(pre, times, minus[:-lag]) + 70.6, 0).sum()
+
+
+def test_clopath_on_its_neuron_tends_to_what_scipy_gives_as_the_step_shrinks():
+    patterns = [clopath_bursts()[index] for index in (0, 2, 3, 5)]
+    exact = np.array([clopath_by_scipy(1e3 * one.pre, 1e3 * one.post) for one in patterns])
+    coarse, fine = (
+        np.abs(weight_changes("clopath", patterns, device="strict", settle="3 ms", dt=dt * ms) - exact).max()
+        for dt in (0.1, 0.02)
+    )
+    assert coarse < 0.01 * np.abs(exact).max()
+    assert fine < coarse / 4
 
 
 def test_clopath_under_voltage_clamp_depresses_and_then_potentiates_by_its_closed_form():
