@@ -335,7 +335,7 @@ def fit_rule(
     with using_device(device, seed=seed):
         fit = Comparison(rule, neuron, dataset, checked).fitted()
         error = Comparison(fit.rule, neuron, dataset, after_fit(checked, fit.rule)).step_error()
-    return replace(fit, notes=[*fit.notes, *step_note(error)])
+    return replace(fit, notes=[*fit.notes, *step_note(error), *dataset.doubts])
 
 
 def for_dataset(rule: Rule, data: Dataset) -> Rule:

@@ -185,8 +185,7 @@ class Data(Protocol):
         for name, data in self.datasets.items():
             source = f"{PUBLISHED[name]}. " if name in PUBLISHED and name in (self.settings.datasets or DEFAULT) else ""
             yield f"{name}: {source}Predicting no change at all gives an error of {data.error(0 * data.change):.3g}."
-            if data.change.min() < -1:
-                yield f"{name}: a change of {data.change.min():g} is below -100%. Head percentages 'change (%)'."
+            yield from (f"{name}: {doubt}" for doubt in data.doubts)
 
 
 def _described(fit: FittedRule) -> dict[str, np.ndarray]:

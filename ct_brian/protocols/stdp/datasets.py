@@ -28,7 +28,9 @@ PUBLISHED = {
 }
 MAX_ROWS = 100
 _OPTIONAL = {"sweeps": 1, "period_s": second, "epsp_mv": mV, "holding": 1, "clamp_mv": mV}
-_COLUMNS = ("label", "delta_ms", "pre_ms", "post_ms", "rate_hz", "repeats", "change", "sem", *_OPTIONAL)
+_DELTA = ("delta_ms", "delta_t_ms", "dt_ms", "Δt_ms", "interval_ms")
+_RATE = ("rate_hz", "frequency_hz", "freq_hz")
+_COLUMNS = ("label", *_DELTA, "pre_ms", "post_ms", *_RATE, "repeats", "change", "sem", *_OPTIONAL)
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,16 @@ class Dataset:
         """E: the mean squared error in units of the SEM."""
         return float(self.squared_errors(predicted).mean())
 
+    @property
+    def doubts(self) -> list[str]:
+        """Signs that the changes are in another unit than they were read in."""
+        if self.change.min() < -1 or np.median(np.abs(self.change)) > 3:
+            worst = self.change[np.abs(self.change).argmax()]
+            return [f"a change of {worst:g} is read as {worst:+.0%}. Head percentages 'change (%)'."]
+        if self.change.min() > 0.4:
+            return ["every change is above +40%. If no change is 1, or 100%, in your table, subtract that."]
+        return []
+
 
 def published(name: str) -> Dataset:
     """One of the data sets in `PUBLISHED`."""
@@ -104,10 +116,12 @@ def read_dataset(path: Path) -> Dataset:
     table = read_table(path, _COLUMNS)
     if not 1 <= len(table) <= MAX_ROWS:
         raise InputError(f"{path}: {len(table)} conditions, where 1 to {MAX_ROWS} can be compared. Give one a row.")
-    (change, sem), rates, repeats = _fractions(table), table.numbers("rate_hz"), table.numbers("repeats")
+    (change, sem), rates, repeats = _fractions(table), table.numbers(_one_of(table, _RATE)), table.numbers("repeats")
     pre, post = _spike_lists(table)
     optional = {name: table.numbers(name, gaps=True) for name in _OPTIONAL if table.find(name) is not None}
     _refuse_near_misses(table, optional)
+    if "period_s" in optional and "sweeps" not in optional:
+        raise InputError(f"{path}: 'period_s' is the time between sweeps. Give their number in a column 'sweeps'.")
     conditions, patterns = [], []
     for row, line in enumerate(table.lines):
         with errors_at(f"{path}, line {line}"):
@@ -122,10 +136,18 @@ def read_dataset(path: Path) -> Dataset:
             conditions.append(Condition(tuple(pre[row]), tuple(post[row]), rates[row], _whole(repeats[row]), more))
             patterns.append(conditions[-1].pattern())
     given_labels = [""] * len(table) if table.find("label") is None else table.text("label")
+    if re.fullmatch(r"(grand )?(total|sum|mean|average)s?:?", given_labels[-1], re.IGNORECASE):
+        raise InputError(f"{path}, line {table.lines[-1]}: '{given_labels[-1]}' is not a condition. Delete the row.")
     labels = [label or condition.label for label, condition in zip(given_labels, conditions, strict=True)]
     counts = Counter(labels)
     labels = [label if counts[label] == 1 else f"{label} (row {row + 1})" for row, label in enumerate(labels)]
     return Dataset(path.stem, labels, conditions, patterns, change, sem)
+
+
+def _one_of(table: Table, names: tuple[str, ...]) -> int:
+    """The column with the first of these names that the table has."""
+    found = table.find(*names)
+    return table.position(names[0]) if found is None else found
 
 
 def _whole(number: float) -> Any:
@@ -134,10 +156,11 @@ def _whole(number: float) -> Any:
 
 def _fractions(table: Table) -> tuple[np.ndarray, np.ndarray]:
     """The change and its SEM, from fractions, or from percentages that the header or each cell marks as such."""
-    columns, in_percent = [], []
+    columns, in_percent, words = [], [], ("percent", "percentage", "pct", "in %", "in percent")
     for name in ("change", "sem"):
-        found = table.find(name, f"{name} percent", f"{name} pct", f"{name} in %", f"percent {name}")
-        position = table.position(name if found is None else found)
+        position = _one_of(table, (name, *(f"{name} {word}" for word in words), f"percent {name}"))
+        if sign := re.search("[‰‱]", table.names[position]):
+            raise InputError(f"{table.path}: give '{name}' as a fraction or in percent, not in {sign[0]}.")
         cells = table.text(position)
         if all(cell.endswith("%") for cell in cells):
             numbers = [_number(table, position, row, cell[:-1].replace(",", ".")) for row, cell in enumerate(cells)]
@@ -145,7 +168,7 @@ def _fractions(table: Table) -> tuple[np.ndarray, np.ndarray]:
             in_percent.append(True)
         else:
             columns.append(table.numbers(position))
-            in_percent.append(bool(re.search(r"%|percent|pct", table.names[position], re.IGNORECASE)))
+            in_percent.append(bool(re.search(r"[%％]|per.?cent|pct", table.names[position], re.IGNORECASE)))  # noqa: RUF001
     if in_percent[0] != in_percent[1]:
         raise InputError(
             f"{table.path}: only one of 'change' and 'sem' is marked as a percentage. Head them 'change (%)' and "
@@ -159,7 +182,7 @@ def _refuse_near_misses(table: Table, found: Mapping[str, Any]) -> None:
     """A column such as 'EPSP (V)' or 'period (ms)' would otherwise be passed over."""
     used = {table.position(name) for name in found}
     for name in _OPTIONAL.keys() - found.keys():
-        stem = name.partition("_")[0].rstrip("s")
+        stem = r"(n\w*[\W_]+(of[\W_]+)?)?(sweep|burst)" if name == "sweeps" else name.partition("_")[0]
         for position, own in enumerate(table.names):
             if position not in used and re.fullmatch(rf"{stem}s?([\W_]+[a-zµμ]{{1,2}}\W*)?", own, re.IGNORECASE):
                 raise InputError(f"{table.path}: head the column '{own}' as '{name}', and give it in that unit.")
@@ -167,14 +190,14 @@ def _refuse_near_misses(table: Table, found: Mapping[str, Any]) -> None:
 
 def _spike_lists(table: Table) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Each row's times in ms, within one repetition."""
-    has_delta, has_lists = (table.find(*names) is not None for names in (["delta_ms"], ["pre_ms", "post_ms"]))
+    has_delta, has_lists = (table.find(*names) is not None for names in (_DELTA, ["pre_ms", "post_ms"]))
     if has_delta == has_lists:
         raise InputError(
             f"{table.path}: give the spikes either in a column 'delta_ms', or in two, 'pre_ms' and 'post_ms'. "
             f"The columns are {', '.join(table.names[:20])}."
         )
     if has_delta:
-        return [np.zeros(1)] * len(table), list(table.numbers("delta_ms")[:, None])
+        return [np.zeros(1)] * len(table), list(table.numbers(_one_of(table, _DELTA))[:, None])
     return _times(table, "pre_ms"), _times(table, "post_ms")
 
 

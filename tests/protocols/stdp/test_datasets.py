@@ -66,3 +66,39 @@ def test_the_published_quadruplets_are_those_of_the_builder():
     for pattern, interval in zip(published("wang2005").patterns[-3:], (-88.5, 83.7, 20), strict=True):
         built = quadruplet(interval * ms)
         assert np.concatenate([pattern.pre, pattern.post]) == pytest.approx(np.concatenate([built.pre, built.post]))
+
+
+def typed(folder, header, *rows):
+    (folder / "typed.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
+    return read_dataset(folder / "typed.csv")
+
+
+@pytest.mark.parametrize("unit", ["(per cent)", "(\N{FULLWIDTH PERCENT SIGN})", "percentage"])
+def test_headers_as_papers_print_them(tmp_path, unit):
+    data = typed(tmp_path, f"Δt (ms),Frequency (Hz),Repeats,Change {unit},SEM {unit}", "-10,5,60,25,5")
+    assert (data.labels, data.change[0], data.sem[0], data.doubts) == (["-10 ms, 5 Hz"], 0.25, 0.05, [])
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ("change (‰),sem (‰),n", "not in ‰"),
+        ("change,sem,bursts", "head the column 'bursts' as 'sweeps'"),
+        ("change,sem,Number of sweeps", "as 'sweeps'"),
+        ("change,sem,period_s", "Give their number"),
+    ],
+)
+def test_a_column_that_would_be_misread_or_passed_over_is_refused(tmp_path, columns, message):
+    with pytest.raises(InputError, match=message):
+        typed(tmp_path, f"delta_ms,rate_hz,repeats,{columns}", "10,1,5,0.2,0.1,15")
+
+
+@pytest.mark.parametrize(("changes", "doubt"), [((25, 8), "read as +2500%"), ((1.25, 0.8), "subtract that")])
+def test_unmarked_percentages_and_ratios_are_doubted(tmp_path, changes, doubt):
+    rows = [f"10,{rate},5,{change},0.1" for rate, change in enumerate(changes, start=1)]
+    assert doubt in typed(tmp_path, "delta_ms,rate_hz,repeats,change,sem", *rows).doubts[0]
+
+
+def test_a_row_of_totals_is_no_condition(tmp_path):
+    with pytest.raises(InputError, match="line 3: 'Total' is not a condition"):
+        typed(tmp_path, "label,delta_ms,rate_hz,repeats,change,sem", "a,10,1,5,0.2,0.1", "Total,10,1,5,0.2,0.1")
