@@ -1,4 +1,4 @@
-"""Times the engine beside Brian2's cpp_standalone and, if JAX is installed, a scan written by hand.
+"""Times the engine beside Brian2's cpp_standalone and, where they are installed, JAX by hand, NEST and BrainPy.
 
     python tests/benchmarks/speed.py                      # the small workloads, one thread
     python tests/benchmarks/speed.py dense sparse --threads 2
@@ -9,7 +9,6 @@ to run(). Each simulator has a process of its own, and they take turns, so that 
 """
 
 import argparse
-import importlib.util
 import multiprocessing
 import os
 import tempfile
@@ -17,12 +16,14 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import cache
+from importlib.util import find_spec
 
 import brian2 as b2
 from large import LARGE
 from workloads import RECURRENT, WORKLOADS
 
 EVERY = WORKLOADS | LARGE
+RATES = {"brunel": 37, "plastic": 9}  # Hz
 
 
 def finest_step(network):
@@ -65,12 +66,45 @@ def engine(name, threads):
     return lambda: (run(steps + 10) - fixed) / steps
 
 
-def jax_scan(name, threads):
+def keep_to(threads):
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+
+
+def jax_scan(name, threads):
+    keep_to(threads)
     import peers_jax
 
     return peers_jax.timer(name)
+
+
+def firing_alike(name, timer):
+    """A peer has its own models, so its rate must show that it does the same work."""
+
+    def seconds():
+        spent, rate = timer()
+        if abs(rate / RATES[name] - 1) > 0.2:
+            raise RuntimeError(f"A peer fires at {rate:.1f} Hz in {name}, and Brian2 at {RATES[name]} Hz.")
+        return spent
+
+    return seconds
+
+
+def nest(name, threads):
+    import peers_nest
+
+    return firing_alike(name, peers_nest.timer(name, threads))
+
+
+def brainpy(name, threads):
+    keep_to(threads)
+    import peers_brainpy
+
+    return firing_alike(name, peers_brainpy.timer())
+
+
+# Each optional peer: the package that it needs, and the workloads that it has.
+PEERS = {jax_scan: ("jax", (*RECURRENT, "silent")), nest: ("nest", tuple(RATES)), brainpy: ("brainpy", ("brunel",))}
 
 
 @cache
@@ -85,8 +119,7 @@ def measure(*arguments):
 
 def compare(name, threads, repeats):
     simulators = [engine, cpp_standalone]
-    if importlib.util.find_spec("jax") and name in (*RECURRENT, "silent"):
-        simulators.append(jax_scan)
+    simulators += [peer for peer, (package, names) in PEERS.items() if name in names and find_spec(package)]
     with ExitStack() as stack:
         context = multiprocessing.get_context("spawn")
         pools = {simulator: stack.enter_context(ProcessPoolExecutor(1, context)) for simulator in simulators}
@@ -94,9 +127,12 @@ def compare(name, threads, repeats):
             [pool.submit(measure, simulator, name, threads).result() for simulator, pool in pools.items()]
             for _ in range(repeats)
         ]
-    ours, *peers = (min(times) for times in zip(*rounds, strict=True))
-    cells = [f"{ours:.3g}", *(f"{peer:.4g} ({peer / ours:.1f}x)" for peer in peers), ""]
-    print(f"| {name} | {threads} | {' | '.join(cells[:3])} |", flush=True)
+    times = dict(zip(simulators, map(min, zip(*rounds, strict=True)), strict=True))
+    ours = times.pop(engine)
+    cells = [
+        f"{times[peer]:.4g} ({times[peer] / ours:.1f}x)" if peer in times else "" for peer in (cpp_standalone, *PEERS)
+    ]
+    print(f"| {name} | {threads} | {ours:.3g} | {' | '.join(cells)} |", flush=True)
 
 
 def main():
@@ -105,7 +141,7 @@ def main():
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    print("| Workload | Threads | Engine | cpp_standalone | JAX by hand |\n|---|---|---|---|---|")
+    print("| Workload | Threads | Engine | cpp_standalone | JAX by hand | NEST | BrainPy |\n" + "|---" * 7 + "|")
     for name in arguments.workloads or WORKLOADS:
         compare(name, arguments.threads, arguments.repeats)
 
