@@ -66,11 +66,8 @@ class _Search:
         rest = suited & ~self.among(test, np.where(suited, screened, -np.inf), tests, share)
         rest &= self.p_values > self._alpha
         p_values = corrected(screened, tests / share / _even(test).max(axis=1)[signs])
-        self.z[rest], self.signs[rest], self.p_values[rest] = (
-            screened[rest],
-            np.take(SIGNS, signs[rest]),
-            p_values[rest],
-        )
+        self.z[rest], self.p_values[rest] = screened[rest], p_values[rest]
+        self.signs[rest] = np.take(SIGNS, signs[rest])
 
     def among(
         self, test: PairTest, screened: np.ndarray, tests: int, share: float, like: Sequence[_Two] = ()

@@ -11,7 +11,6 @@ import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import gaussian_filter1d
-from scipy.signal import oaconvolve
 
 from ct_brian.inference.bank import Bank
 from ct_brian.inference.correlograms import Correlograms, check_size
@@ -162,6 +161,8 @@ def _whitening(signals: ScaledSignals) -> np.ndarray:
 
 def _innovations(signals: ScaledSignals, filters: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
     """Each window's innovations, zero in gaps and less what is locked to the onsets, with its number of steps."""
+    from scipy.signal import oaconvolve  # a fifth of the start-up time, which spike trains need not pay
+
     order, onsets = len(filters) - 1, np.round(signals.onsets / signals.dt).astype(int)
     span = int(np.median(np.diff(onsets))) + 1 if len(onsets) else 0
 

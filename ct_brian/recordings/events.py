@@ -29,8 +29,9 @@ def from_events(columns: Columns, interval: float | None, choice: Choice) -> Rec
     if not (choice.unit or choice.value) and (not times or (choice.kind != "spikes" and _is_axis(times[0], trial))):
         return None
     others = [column for column in table if column not in (*times, *trial, *value, *units)]
-    if units:  # what follows from the unit, as its brain area does, needs no role
-        others = [c for c in others if pd.Series(c.values).groupby([u.values for u in units]).nunique().max() > 1]
+    # What is the same throughout, or for each unit as its brain area is, needs no role.
+    ids = [unit.values for unit in units] or np.zeros(len(table[0].values))
+    others = [column for column in others if pd.Series(column.values).groupby(ids).nunique().max() > 1]
     labels = [column for column in others if are_labels(column.values)]
     if not (units or labels or choice.value):
         return None
@@ -47,25 +48,26 @@ def from_events(columns: Columns, interval: float | None, choice: Choice) -> Rec
     is_grid = bool(value) and (~rows.duplicated(moment)).sum() * len(names) <= 1.5 * len(rows)
     is_sampled = is_grid or (value and is_clock(rows[time][unit == names[0]].to_numpy(), 0.05))
     if choice.value or choice.kind == "signals" or (not choice.kind and (is_sampled or (value and not is_named))):
-        if not (is_grid and len(value) == 1 and not rows[moment].assign(_=unit).duplicated().any()):
-            raise ask(table, "The rows are plainly neither spikes nor samples", f"{_ROLES}; or kind=spikes")
+        is_one = len(value) == 1 and value[0].is_numeric and not rows[moment].assign(_=unit).duplicated().any()
+        if not (is_grid and is_one):
+            raise ask(table, "No column is one number for each channel and time", f"{_ROLES}; or kind=spikes")
         samples = rows.set_index([*moment, unit])[value[0].title]
         wide = samples.unstack().reindex(samples.index.droplevel(-1).unique())
         axes = [replace(c, values=wide.index.get_level_values(c.title).to_numpy()) for c in (*times, *trial)]
-        channels = [Column(name, f"channel '{name}'", "", wide[name].to_numpy()) for name in names]
+        channels = [Column(name, f"{name} ({units[0].title})", "", wide[name].to_numpy()) for name in names]
         return from_channels(axes + channels, interval, replace(choice, time=time, signals=choice.signals or names))
 
     # Times that fall back, but less often than in shuffled rows, start again.
     runs = rows.groupby([unit, *moment[:-1]], observed=True, dropna=False)[time]
     own, overall = (each.diff().dropna() < -np.ptp(rows[time]) / 20 for each in (runs, rows[time]))
     if own.sum() > (runs.ngroups - 1) / 2 and min(own.mean(), overall.mean()) < _SHUFFLED:
-        mend = "trial= (a column that numbers each trial once), or all the columns of a unit with unit="
+        mend = "trial= (a column that numbers each trial once) or unit= (all its columns); or sort the rows by time"
         raise ask(table, f"A unit's '{time}' keeps starting again", mend)
     places, picked = unit.groupby(unit, observed=True).indices, [names[place] for place in choice.pick(names)]
     spikes, trial = rows[time].to_numpy(), [replace(c, values=rows[c.title].to_numpy()) for c in trial]
     seconds = choice.spike_unit([spikes[each] for each in places.values()], unit_in(time), interval)
-    ids = listed([column.title for column in units])
-    notes = [f"Read '{time}' as spike times in units of {seconds:.4g} s, and {ids} as the unit."]
+    titles = listed([column.title for column in units])
+    notes = [f"Read '{time}' as spike times in units of {seconds:.4g} s, and {titles} as the unit."]
     notes += [f"Not read: {listed([column.title for column in value])}."] * bool(value)
     spikes, onsets = laid_end_to_end(spikes * seconds, trial, notes)
     return Spikes(tuple(picked), tuple(spikes[places[name]] for name in picked), notes=tuple(notes), onsets=onsets)

@@ -1,4 +1,8 @@
-"""What spike sorters write: the folders of Phy and Kilosort, and Klusters' .res and .clu files."""
+"""What spike sorters write: the folders of Phy and Kilosort, and Klusters' .res and .clu files.
+
+Both are plain arrays. Neo's reader of Phy fails on a params.py with a space in a path, and on a table of labels without
+rows; it reads .clu files only beside .fet files.
+"""
 
 import ast
 import re

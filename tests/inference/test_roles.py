@@ -39,6 +39,7 @@ def test_unclear_spike_tables_are_shown_and_then_read_as_told(table, asked, role
 def test_what_follows_from_the_unit_needs_no_role():
     table = {"time": TIMES, "channel": UNITS // 2, "unit": UNITS, "area": np.array(["V1", "V1", "M2"])[UNITS]}
     assert_trains(read_recording(pd.DataFrame(table)))
+    assert_trains(read_recording(pd.DataFrame({"time": TIMES, "cell": UNITS, "rat": "R4"})))
 
 
 def test_whole_numbers_in_all_columns_are_no_signals():

@@ -1,15 +1,14 @@
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
 from brian2 import ms
 from inference.known import SIGNED, driven_signals, driven_spikes
+from typer.testing import CliRunner
 
 import ct_brian as ct
 from ct_brian.catalog.devices import using_device
 from ct_brian.catalog.loading import load_rule
+from ct_brian.cli import app
 from ct_brian.inference import stepping
 from ct_brian.inference.preparation import Grid, on_grid
 from ct_brian.inference.readouts import StepTable, trace_scores
@@ -123,19 +122,15 @@ def test_a_diverging_rule_is_named(tmp_path):
         ct.infer(driven_signals(2000), rules=rule_file(tmp_path, "dc/dt = (x + c)/ms"))
 
 
-def test_the_command_keeps_names_as_text(tmp_path):
+def test_the_command_keeps_names_as_text(tmp_path, monkeypatch):
     names = ["=1+1", "<script>alert(1)</script>", "$a_$"]
     table = pd.DataFrame(driven_signals(), columns=names).assign(flat=1, unused=np.arange(8000) % 7)
     table.assign(**{"Time (ms)": np.arange(8000) / 2}).to_csv(tmp_path / "lfp.csv", sep=";", index=False)
     (tmp_path / "edges.csv").write_text(f"source,target\n{names[0]},{names[1]}\n")
     command = ["infer", "lfp.csv", "--signals", ",".join([*names, "flat"]), "--set", "truth=edges.csv"]
-    done = subprocess.run(
-        [sys.executable, "-c", "from ct_brian.cli import main; main()", *command, "--set", "stop=3", "--out", "out"],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
+    monkeypatch.chdir(tmp_path)
+    done = CliRunner().invoke(app, [*command, "--set", "stop=3", "--out", "out"], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
     assert "'flat' has a constant value" in done.stdout
     assert "3 signals over 3 s" in done.stdout
     results = pd.read_csv(tmp_path / "out/results.csv")

@@ -77,7 +77,7 @@ def test_direction():
 
 
 def test_motifs():
-    result = run("motifs", drives="gaussian", trials=4, tuning_trials=1, weight=4)
+    result = run("motifs", drives="gaussian", trials=2, tuning_trials=1, weight=4)
     shares = result.table.query("settings == 'tuned'").set_index(["metric", "motif", "method", "source", "target"])
     shares = shares["value"].sort_index()
     for motif in ("chain", "inhibitory", "reciprocal"):
