@@ -31,6 +31,9 @@ class Wiring:
     """The source and target of each synapse, of one Synapses object or of several that are wired alike."""
 
     members: list[tuple[Buffer, Buffer]]
+    # For each index through which synapses read what belongs to their source, such as its output at their own delay:
+    # the source of each of those values, or -1.
+    taps: dict[Expr, np.ndarray] = field(default_factory=dict)
 
     @property
     def pre(self) -> Buffer:

@@ -61,6 +61,7 @@ class DelayLine(History):
         if self.in_use() and self.standalone:
             self.uniform = self._set_taps_standalone()
         elif self.in_use():
+            self._array("tap").read_only = self._array("tap").constant = not may_change  # the engine relies on it
             extremes, sizes = self.extremes(), (self.clock.dt_, in_run, len(self._array("lag")))
             if extremes is not self._tapped[0] or sizes != self._tapped[1]:
                 self.uniform = self._set_taps(in_run)

@@ -6,6 +6,10 @@ import pytest
 from brian2 import ms
 from engine_support import LEARNING, assert_matches_numpy, assert_same, simulate, synapse_loops
 
+import ct_brian as ct
+from ct_brian.engine.backend.machine import Machine
+from ct_brian.engine.ops import Loop
+
 RULES = {
     "trace and weight": LEARNING,
     "full decay and an offset": """dc/dt = (o_pre - c)*int(u_post > 0)/dt + 1/second : 1 (clock-driven)
@@ -141,3 +145,42 @@ def test_rows_sleep_between_their_sources_spikes(rule, watch):
     build = spiking(*BETWEEN_SPIKES[rule], watch)
     assert all(loop.chosen and loop.rows.post_stride == "gathered" for loop in synapse_loops(build))
     assert assert_matches_numpy(build, 60 * ms, 1e-11)[0, "o"].any()
+
+
+def delayed_traces(seed):
+    """Eq. 1 with delays, on spiking sources or on silent ones. The seed picks the delays, the wiring and the rest."""
+
+    def build():
+        rng = np.random.default_rng(seed)
+        is_silent, is_dense, has_one_delay = seed % 2, seed // 2 % 2, seed % 3 == 2
+        cells = ct.NeuronGroup(
+            60,
+            "dv/dt = (drive - v)/(20*ms) : 1\ndq/dt = -q/(5*ms) : 1\ndrive : 1\nI : 1\n"
+            + ("o = 0.8*int(abs(v - 0.9) < 0.02) : 1" if is_silent else "o = 2*q : 1"),
+            threshold="v > 1",
+            reset="v = 0; q += 0.5",
+            method="euler",
+        )
+        cells.v, cells.drive = rng.random(60), rng.uniform(0.9, 1.4, 60)
+        model = "dc/dt = abs(dq_post/dt)*(o_pre - c) : 1 (clock-driven)\ndw/dt = (0.1 - q_post)*c/ms : 1 (clock-driven)"
+        on_pre = rng.choice([None, "v_post += 0.002*w"])
+        synapses = ct.Synapses(cells[7:], cells, model + "\nI_post = w*o_pre : 1 (summed)" * is_silent, on_pre=on_pre)
+        synapses.connect(**dict(zip("ij", np.nonzero(rng.random((53, 60)) < (1 if is_dense else 0.7)), strict=True)))
+        synapses.w = rng.random(len(synapses))
+        synapses.delay = (1 if has_one_delay else rng.uniform(0, 2, len(synapses))) * ms
+        return [cells, synapses, *[b2.StateMonitor(synapses, "w", [3, 2000])] * rng.integers(2)]
+
+    return build
+
+
+@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(4, 40))])
+def test_rows_sleep_though_they_read_their_sources_past(seed, monkeypatch):
+    slept, close = [], Machine.close
+
+    def look_and_close(machine):
+        slept.extend(op.skips_rows for op in machine.schedule.step if isinstance(op, Loop) and not op.lazy)
+        close(machine)
+
+    monkeypatch.setattr(Machine, "close", look_and_close)
+    assert assert_matches_numpy(delayed_traces(seed), [13 * ms, 11 * ms, 9 * ms], 1e-11)[1, "c"].any()
+    assert any(slept) or seed % 4 == 1  # sparse synapses with a sum are sorted by target

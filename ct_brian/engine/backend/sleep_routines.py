@@ -6,7 +6,7 @@
 from typing import Any
 
 from ct_brian.engine.backend.compiler import inlined
-from ct_brian.engine.backend.intrinsics import count_ones, word
+from ct_brian.engine.backend.intrinsics import count_ones, nonzero_bits, trailing_zeros, word
 
 Array = Any
 
@@ -66,6 +66,18 @@ def mark_arrivals(due: Array, neuron: Array, busy: Array, asleep: Array, waking:
     for entry in range(due[0]):
         if asleep[neuron[due[entry + 1]]]:
             busy[neuron[due[entry + 1]]], waking[0] = 1, 1
+    return 0
+
+
+@inlined
+def mark_taps(flags: Array, size: int, neuron: Array, busy: Array) -> int:
+    for start in range(0, size, 64):
+        mask = nonzero_bits(flags, start)
+        while mask != 0:
+            bit = trailing_zeros(mask)
+            if neuron[start + bit] >= 0:
+                busy[neuron[start + bit]] = 1
+            mask ^= 1 << bit
     return 0
 
 

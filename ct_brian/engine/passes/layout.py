@@ -16,6 +16,7 @@ from ct_brian.engine.machine import Options
 from ct_brian.engine.ops import Loop, Rows, Schedule, Stride, Wiring
 from ct_brian.engine.passes import limits
 from ct_brian.engine.passes.parts import LINE, ThreadLimit, cut_rows, is_divisible, target_cuts
+from ct_brian.engine.passes.quiet import find_taps
 from ct_brian.engine.passes.relocation import Relocated, movable_buffers, own_loops, redirect
 from ct_brian.engine.passes.sides import name_sides
 from ct_brian.engine.passes.sleep import sleeps_between_spikes
@@ -27,6 +28,8 @@ _DENSE: list[tuple[Stride, Stride]] = [("fixed", "unit"), ("unit", "fixed"), ("u
 
 def choose_layouts(schedule: Schedule, options: Options, may_move: bool) -> None:
     for wiring in name_sides(schedule):
+        if may_move and len(wiring.pre) >= limits.FEWEST_SLEEPERS:
+            find_taps(wiring, own_loops(schedule, wiring))
         rows = _dense_rows(wiring.pre.array, wiring.post.array)
         if rows is None and may_move and (rows := _source_rows(schedule, wiring, options.threads)):
             pass  # they stay where they are

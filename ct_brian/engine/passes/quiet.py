@@ -7,12 +7,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial, reduce
 
+import numpy as np
+
 from ct_brian.engine import ir
 from ct_brian.engine.ir import LANE, PRE, REAL, Buffer, Expr, Varies
-from ct_brian.engine.ops import Loop, Op
+from ct_brian.engine.ops import Loop, Op, Wiring
 from ct_brian.engine.passes.linear import Form, combine, linear_forms
 
 Map = dict[Expr, Form]  # the new value of each variable that changes
+
+_MOST_COPIES = 3  # from a variable to a synapse: a subexpression, its history, and the value fetched from that
 
 # A result of these is finite if the arguments are moderate.
 _TAME = {"add", "subtract", "multiply", "negative", "abs", "single", "cast", "where", "tanh", "sin", "cos", "arctan"}
@@ -39,25 +43,36 @@ def compose(step: Map, product: Map) -> Map:
 
 
 def source_values(loop: Loop) -> list[Expr]:
-    return [expr for expr in loop.nodes if expr.op == "load" and expr.args == (PRE,)]
+    indices = (PRE, *(loop.wiring.taps if loop.wiring else ()))
+    return [expr for expr in loop.nodes if expr.op == "load" and expr.args[0] in indices]
 
 
-def decay(buffer: Buffer, ops: list[Op], follow: bool = True) -> tuple[float, float] | None:
+def find_taps(wiring: Wiring, loops: list[Loop]) -> None:
+    """Needs the synapses in their own order."""
+    for index in dict.fromkeys(expr.args[0] for loop in loops for expr in loop.nodes if expr.op == "load"):
+        if index.op == "load" and index.args == (LANE,) and index.ref.fixed and len(index.ref) == len(wiring.pre):
+            sources = np.full(int(index.ref.array.max()) + 1, -1, np.int32)
+            sources[index.ref.array] = wiring.pre.array
+            if np.array_equal(sources[index.ref.array], wiring.pre.array):
+                wiring.taps[index] = sources
+
+
+def decay(buffer: Buffer, ops: list[Op], copies: int = _MOST_COPIES) -> tuple[float, float] | None:
     """The factor and offset by which a neuron's variable goes on from step to step, unless something hits it.
 
-    This is a guess, which the run checks in every step.
+    A multiple of such a variable has them too, and so has its delayed copy. This is a guess, which the run checks in
+    every step.
     """
-    old = ir.load(buffer, LANE)
     for loop in (op for op in ops if isinstance(op, Loop) and op.size and not op.wiring and buffer in op.writes):
-        for store in (store for store in loop.stores if store.buffer is buffer and store.index is LANE):
-            form = linear_forms(loop.nodes)[store.value]
+        for store in (store for store in loop.stores if store.buffer is buffer and not store.add):
+            form = linear_forms(loop.nodes)[store.value] if store.value.op != "load" else {store.value: ir.literal(1.0)}
             terms = [term for term in form if term is not None]
             if len(terms) != 1 or terms[0].op != "load" or not all(factor.constant for factor in form.values()):
                 continue
             factor, offset = form[terms[0]].value, form[None].value if None in form else 0.0
-            if terms[0] is old:
+            if terms[0] is ir.load(buffer, store.index):
                 return factor, offset
-            if follow and (inner := decay(terms[0].ref, ops, follow=False)):  # a multiple of one that decays
+            if copies and (inner := decay(terms[0].ref, ops, copies - 1)):
                 return inner[0], factor * inner[1] + (1 - inner[0]) * offset
     return None
 

@@ -135,6 +135,9 @@ class _Sleep(WorkingCopy):
         self._loop = next(iter(sleepers.steps))
         assert self._loop.wiring is not None
         self._sources, self._targets = self._loop.wiring.sources, self._loop.wiring.targets
+        self._taps = self._loop.wiring.taps
+        self._ranges = {PRE: self._sources, POST: self._targets}
+        self._ranges |= {index: range(len(sources)) for index, sources in self._taps.items()}
         size = -(-self._sources.stop // 8) * 8
         self._flags = {name: Buffer(name, np.array([name == "listening"], np.int64)) for name in _FLAGS}
         self._arrays = {name: Buffer.zeros(name, size, np.bool_) for name in ("busy", "asleep", "connected")}
@@ -153,7 +156,7 @@ class _Sleep(WorkingCopy):
 
         decaying = [value for step in sleepers.steps.values() for value in step.decaying]
         self._last_values: list[Buffer] = []
-        self._at_start = {value: Buffer.zeros("at start", size) for value in decaying}
+        self._at_start = {value: Buffer.zeros("at start", len(value.ref)) for value in decaying}
         reach: Map = {variable: {variable: _ONE} for variable in (*sleepers.variables, *decaying)}
         for step in list(sleepers.steps.values()) * len(reach):
             for variable, form in compose(step.map, reach).items():
@@ -197,15 +200,15 @@ class _Sleep(WorkingCopy):
         for buffer, first in self._first_values.items():
             buffer.array[:] = first
 
-    def _routine(self, name: str, flag: str | None = None, **more: Buffer) -> Routine:
+    def _routine(self, name: str, flag: str | None = None, **more: Buffer | int) -> Routine:
         arguments: Arguments = {**self._flags, **self._arrays, **self._numbers, **more}
         changes = (*_FLAGS, *(name for name in self._arrays if name not in ("source", "connected")))
         routine = Routine(owner=self._loop.owner, clock=None, name=name, arguments=arguments, changes=changes)
-        return replace(routine, only_if=self._flags[flag], lazy=True) if flag else routine
+        return replace(routine, only_if=self._flags[flag], lazy=flag != "listening") if flag else routine
 
     def _over(self, side: Expr, flag: str, stores: list[Store]) -> list[Op]:
-        """A loop over the sources or the targets."""
-        neurons = self._sources if side is PRE else self._targets
+        """A loop over the sources, the targets, or the taps of one index."""
+        neurons = self._ranges[side]
         loop = Loop(
             owner=self._loop.owner,
             clock=None,
@@ -239,7 +242,7 @@ class _Sleep(WorkingCopy):
         wild = [Store(self._arrays["wild"], ZERO, _immoderate(of_targets), add=True)] if of_targets else []
         unfit = [Store(self._arrays["unfit"], PRE, _immoderate(of_synapses), add=True)] if of_synapses else []
         return [
-            *self._over(PRE, "listening", self._listen(step)),
+            *self._listen(step),
             *self._over(POST, "sleeping", wild),
             self._routine("watch_sources"),
             *self._wake(),
@@ -254,29 +257,47 @@ class _Sleep(WorkingCopy):
     def _choose(self, wild: list[Store], unfit: list[Store]) -> list[Op]:
         return [
             *self._set_product("choosing", {variable: {variable: _ONE} for variable in self._tables}),
-            *self._over(PRE, "choosing", [Store(start, PRE, value) for value, start in self._at_start.items()]),
+            *(op for side in self._ranges for op in self._over(side, "choosing", self._starts(side))),
             *self._over(POST, "choosing", wild),
             *self._over_synapses("choosing", unfit, None),
             self._routine("choose_sleepers", "choosing"),
         ]
 
-    def _listen(self, step: QuietStep) -> list[Store]:
-        signs, stores = [ir.compare("not_equal", value, 0) for value in step.silent], []
-        for value in step.decaying:
-            before, info = Buffer.zeros("before", self._sources.stop), np.finfo(value.ref.array.dtype)
-            expected = total({term and ir.load(before, PRE): factor for term, factor in step.map[value].items()})
+    def _starts(self, side: Expr) -> list[Store]:
+        return [Store(start, side, value) for value, start in self._at_start.items() if value.args[0] is side]
+
+    def _listen(self, step: QuietStep) -> list[Op]:
+        """Finds the sources that are busy, by their own values or by those of their taps."""
+        ops = self._over(PRE, "listening", self._signs(step, PRE, self._arrays["busy"], self._pinned()))
+        for index, sources in self._taps.items():
+            if any(value.args[0] is index for value in (*step.silent, *step.decaying)):
+                flags = Buffer.zeros("stirred", -(-len(sources) // 64) * 64, np.bool_)
+                ops += self._over(index, "listening", self._signs(step, index, flags, []))
+                owners = Buffer("sources", sources)
+                ops.append(self._routine("mark_taps", "listening", flags=flags, size=len(sources), neuron=owners))
+        return ops
+
+    def _signs(self, step: QuietStep, side: Expr, flags: Buffer, others: list[Expr]) -> list[Store]:
+        signs, stores = [ir.compare("not_equal", value, 0) for value in step.silent if value.args[0] is side], []
+        for value in (value for value in step.decaying if value.args[0] is side):
+            before, info = Buffer.zeros("before", len(value.ref)), np.finfo(value.ref.array.dtype)
+            expected = total({term and ir.load(before, side): factor for term, factor in step.map[value].items()})
             size, error = (ir.node("abs", REAL, term) for term in (value, value - expected))
             close = ir.compare("less_equal", error, size * float(8 * info.eps) + float(info.smallest_normal))
             signs.append(~(close & ir.compare("less", size, _MODERATE)))
-            stores.append(Store(before, PRE, value))
+            stores.append(Store(before, side, value))
             self._last_values.append(before)
-        if self._found.samplers:
-            pinned = Buffer.zeros("pinned", self._sources.stop, np.bool_)
-            lanes, order = np.concatenate(list(self._found.samplers.values())), np.argsort(self._rows.first.array)
-            rows = order[np.searchsorted(self._rows.first.array[order], lanes, side="right") - 1]
-            pinned.array[self._rows.pre.array[rows]] = True
-            signs.append(ir.load(pinned, PRE))
-        return [Store(self._arrays["busy"], PRE, reduce(Expr.__or__, signs, ir.literal(False))), *stores]
+        return [Store(flags, side, reduce(Expr.__or__, [*signs, *others], ir.literal(False))), *stores]
+
+    def _pinned(self) -> list[Expr]:
+        """Whether a source has a synapse that is needed in every step."""
+        if not self._found.samplers:
+            return []
+        pinned = Buffer.zeros("pinned", self._sources.stop, np.bool_)
+        lanes, order = np.concatenate(list(self._found.samplers.values())), np.argsort(self._rows.first.array)
+        rows = order[np.searchsorted(self._rows.first.array[order], lanes, side="right") - 1]
+        pinned.array[self._rows.pre.array[rows]] = True
+        return [ir.load(pinned, PRE)]
 
     def _wake(self) -> list[Op]:
         stores = [
@@ -287,7 +308,7 @@ class _Sleep(WorkingCopy):
 
     def _caught_up(self, old: Expr, form: Form) -> Expr:
         """Step by step, a decay ends at the least number above zero. So it does here, or its logarithm would differ."""
-        starts = {value: ir.load(buffer, PRE) for value, buffer in self._at_start.items()}
+        starts = {value: ir.load(buffer, value.args[0]) for value, buffer in self._at_start.items()}
         others = {term and starts.get(term, term): factor for term, factor in form.items() if term is not old}
         if form[old] is _ONE:
             return old + total(others)
