@@ -12,7 +12,7 @@ from ct_brian.inference.strength import Edge, measured, response_window
 from ct_brian.inference.tails import corrected
 
 _SHARE_BACK, _SHARE_SLOW = 0.3, 0.1  # of `alpha`
-_EVEN = 0.5  # the part of a level that stays spread evenly over signs and traces
+_EVEN = 0.3  # the part of a level that stays spread evenly over signs and traces
 _MARGIN = 0.7  # how far a pair may fall short in the screen, and still get the whole test
 _STANDS_OUT = 3.1  # a z-score
 
