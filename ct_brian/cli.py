@@ -3,6 +3,7 @@
 import ast
 import sys
 import tomllib
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -63,13 +64,24 @@ def list_files() -> None:
         for name, summary in by_name.items():
             print(f"  {name:<{width}}  {summary}")
         print()
-    print("'ct-brian show NAME' prints a file, to copy and edit. 'ct-brian run NAME' runs an experiment.")
+    print("'ct-brian show NAME --out FILE' copies a file, to edit. 'ct-brian run NAME' runs an experiment.")
 
 
 @app.command()
-def show(name: Annotated[str, typer.Argument(metavar="NAME", help="A name from 'ct-brian list'.")]) -> None:
+def show(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A name from 'ct-brian list'.")],
+    out: Annotated[Path | None, _option("--out", "FILE", "Write it to this new file instead.")] = None,
+) -> None:
     """Print the file of an experiment or a model, to copy and edit."""
-    typer.echo((registry.shipped_scripts().get(name) or find(name, *FOLDERS)).read_bytes(), nl=False)
+    content = (registry.shipped_scripts().get(name) or find(name, *FOLDERS)).read_bytes()
+    if out is None:
+        typer.echo(content, nl=False)
+    elif not (out.is_file() and out.read_bytes() == content):
+        try:
+            with out.open("xb") as file:
+                file.write(content)
+        except OSError as error:
+            raise InputError(f"{out}: {error.strerror}. Choose another name for --out.") from error
 
 
 @app.command()
@@ -165,6 +177,9 @@ def _exit(message: str, status: int) -> NoReturn:
 
 def main() -> None:
     """The entry point: a user's mistake is one message and an exit status, never a traceback."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # on Windows, a pipe has no Greek letters
     try:
         app(prog_name="ct-brian")
     except InputError as error:

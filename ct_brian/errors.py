@@ -4,6 +4,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+NOT_UTF8 = (
+    "not UTF-8 text. PowerShell's '>' writes UTF-16: use 'ct-brian show NAME --out FILE', or save it again as UTF-8."
+)
+
 
 class InputError(ValueError):
     """A mistake in an equation, a file or a setting. The message names the place and the mend."""

@@ -2,7 +2,7 @@
 
 An experiment is one function. Copy this file, edit it, and run it:
 
-    ct-brian show sequence > mine.py
+    ct-brian show sequence --out mine.py
     ct-brian run mine.py --rule signed --rule fading.toml --sweep delay=2ms,20ms --seeds 3
 """
 

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -31,12 +32,33 @@ def test_list_imports_nothing_heavy():
 
 
 def test_show_edit_and_run(command):
-    Path("mine.toml").write_text(command("show causality")[1].replace("(x - c)", "(2*x - c)"))
+    command("show causality --out mine.toml")
+    Path("mine.toml").write_text(Path("mine.toml").read_text().replace("(x - c)", "(2*x - c)"))
     status, printed, _ = command(f"run traces --rule mine.toml --rule causality --device strict {QUICK}")
     assert (status, printed.splitlines()[-1]) == (0, "Report: results/traces/report.html")
     assert {"traces.png", "traces.pdf", "experiment.toml"} <= {path.name for path in Path("results/traces").iterdir()}
     final = pd.read_csv("results/traces/results.csv").query("metric == 'final'").set_index("rule")["value"]
     assert final["mine"] == pytest.approx(2 * final["causality"])
+
+
+def test_show_keeps_an_edited_file(command):
+    assert [command("show lag --out mine.toml")[0] for _ in range(2)] == [0, 0]
+    assert Path("mine.toml").read_text() == command("show lag")[1]
+    status, _, errors = command("show lif --out mine.toml")
+    assert (status, Path("mine.toml").read_text()) == (2, command("show lag")[1]) and "mine.toml" in errors
+
+
+@pytest.mark.parametrize(("name", "line"), [("causality", "run traces --rule mine.toml"), ("sequence", "run mine.py")])
+def test_what_powershell_redirects_is_refused_with_the_cause(command, name, line):
+    Path(line.split()[-1]).write_text(command(f"show {name}")[1], encoding="utf-16")
+    status, _, errors = command(line)
+    assert status == 2 and "PowerShell" in errors and "--out" in errors
+
+
+def test_a_pipe_in_a_legacy_code_page_takes_any_name():
+    command = [sys.executable, "-c", "from ct_brian.cli import main; main()", "show", "ΔF1"]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert done.returncode == 2 and "'ΔF1'" in done.stderr.decode()
 
 
 def test_other_settings_get_another_folder_and_a_failure_sets_the_status(command):

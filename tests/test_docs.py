@@ -90,11 +90,8 @@ def plan_only(name, changes, *_, **__):
 
 
 def invoke(arguments):
-    arguments, target = (arguments[:-2], arguments[-1]) if arguments[-2:-1] == [">"] else (arguments, None)
     output = CliRunner().invoke(app, arguments, catch_exceptions=False)
     assert output.exit_code == 0, f"ct-brian {shlex.join(arguments)}\n{output.output}"
-    if target:
-        Path(target).write_text(output.stdout, encoding="utf-8")
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from ct_brian.errors import InputError, did_you_mean
+from ct_brian.errors import NOT_UTF8, InputError, did_you_mean
 
 Kind = Literal["experiment", "rule", "neuron"]
 
@@ -56,7 +56,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text. Save it again as UTF-8.") from error
+        raise InputError(f"{path}: {NOT_UTF8}") from error
     except RecursionError as error:
         raise InputError(f"{path}: its lists or tables are nested too deeply.") from error
     except tomllib.TOMLDecodeError as error:

@@ -21,7 +21,7 @@ import brian2
 from brian2.devices.device import RuntimeDevice, previous_devices, reset_device
 
 from ct_brian.catalog.devices import ENGINE, isolated
-from ct_brian.errors import InputError
+from ct_brian.errors import NOT_UTF8, InputError
 from ct_brian.runs.job import blamed_on_user, empty_scope
 from ct_brian.runs.protocol import Protocol
 from ct_brian.runs.users_files import is_users, watching_reads
@@ -96,6 +96,10 @@ def load_script(path: Path) -> Script:
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
     whole, source = path.resolve(), path.read_bytes()
+    try:
+        text = decode_source(source)
+    except (SyntaxError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: {NOT_UTF8}") from error
     module = ModuleType(f"_script_{whole.stem}")
     module.__file__ = str(whole)
     linecache.checkcache()
@@ -105,7 +109,7 @@ def load_script(path: Path) -> Script:
         with watching_reads() as read, importing_from(whole.parent) as helpers:
             sys.modules[module.__name__] = module  # dataclasses and pydantic look for it there
             try:
-                exec(compile(decode_source(source), str(whole), "exec", dont_inherit=True), vars(module))
+                exec(compile(text, str(whole), "exec", dont_inherit=True), vars(module))
                 dt, is_standalone = brian2.defaultclock.dt, not isinstance(brian2.get_device(), RuntimeDevice)
             finally:
                 del sys.modules[module.__name__]

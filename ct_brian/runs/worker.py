@@ -4,6 +4,7 @@ import os
 import pickle
 import platform
 import signal
+import sys
 import threading
 import time
 from functools import cache
@@ -49,7 +50,11 @@ def start_local_worker() -> None:
 
 
 def _exit_with_parent() -> None:
+    """On Windows an orphan keeps its parent's number. Elsewhere the pool hands it nothing to wait on."""
     parent = parent_process()
+    if parent is not None and sys.platform == "win32":
+        parent.join()
+        os._exit(1)
     while parent is not None and os.getppid() == parent.pid:
         time.sleep(0.5)
     os._exit(1)

@@ -16,6 +16,7 @@ from ct_brian.engine.backend.intrinsics import (
     atomic_min,
     atomic_read,
     invoke,
+    pause,
     real,
     view,
 )
@@ -31,7 +32,7 @@ TIMESTEP, TIME, DT, END, TIMES, DUE, CLOCK_WIDTH = range(7)  # of a clock; TIMES
 LINE = 16
 TICKET, DONE, WORST, DISMISSED, CLAIMS = range(0, 5 * LINE, LINE)
 _TICKET_STEP = 1 << 20
-_IDLE_SPINS = 1 << 20  # about a millisecond, after which a thread goes to sleep
+_IDLE_SPINS = 1 << 15  # about a millisecond, after which a thread goes to sleep
 _INF = math.inf
 
 
@@ -78,7 +79,7 @@ def drive(
                         atomic_min(board, WORST, invoke(calls[call + KERNEL], int64, (own,)))
                         atomic_add(board, DONE, 1)
                 while atomic_read(board, DONE) < calls[call + PARTS]:
-                    pass
+                    pause()
                 status = board[WORST]
             if status >= 0:
                 position += 1
@@ -113,4 +114,6 @@ def assist(calls: Array, board: Array, part: int) -> int:
                 own = calls[call + FRAME] + part * calls[call + FRAME_BYTES]
                 atomic_min(board, WORST, invoke(calls[call + KERNEL], int64, (own,)))
                 atomic_add(board, DONE, 1)
+        else:
+            pause()
     return 0

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
+from llvmlite.binding import get_process_triple
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -179,6 +180,21 @@ def invoke(typing: Any, address: Any, result: Any, arguments: Any) -> Typed:
         return builder.call(builder.inttoptr(args[0], function.as_pointer()), values)
 
     return result.instance_type(types.int64, result, arguments), build
+
+
+@intrinsic
+def pause(typing: Any) -> Typed:
+    """Tell the processor that this thread only waits, so that it saves power and lets its core's other thread run."""
+
+    def build(context: Any, builder: Any, *_: Any) -> Any:
+        processor = get_process_triple().partition("-")[0]
+        if processor == "x86_64":
+            _call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+        elif processor in ("aarch64", "arm64"):
+            _call(builder, "llvm.aarch64.isb", ir.VoidType(), ir.IntType(32)(15))  # ARM's own `yield` takes no time
+        return context.get_dummy_value()
+
+    return types.none(), build
 
 
 @intrinsic
