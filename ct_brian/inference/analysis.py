@@ -26,6 +26,7 @@ from ct_brian.recordings import read_recording, read_stimuli, read_truth
 
 _BASELINES = ("regression", "correlogram", "granger")
 _MOST_NAMED = 50
+_NO_EDGE = "No pair passed the test. Weak responses need minutes of recording; the scores rank the pairs all the same."
 
 
 def infer(
@@ -107,7 +108,7 @@ class Analysis:
         scores, p_values, signs, edges = find_edges(test, alpha)
         methods = {TRACE: Evidence.of(scores, p_values, signs), **self.traces(), **self.baselines()}
         tables = _edge_table(edges, p_values, sampled.names, test), _correlogram_table(edges, sampled.names, test)
-        notes = [*self._notes, *_test_notes(test, sampled.names)]
+        notes = [*self._notes, *[_NO_EDGE] * (not edges), *_test_notes(test, sampled.names)]
         return Inference(sampled.names, *tables, methods, alpha, self._truth, notes)
 
     def traces(self) -> dict[str, Evidence]:

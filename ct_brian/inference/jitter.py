@@ -78,7 +78,7 @@ class SpikeTest(PairTest):
         for source in range(size):
             residual, _, noise, dispersion = self._parts(source, slice(None), 0)
             z = residual @ bumps.T / np.sqrt(noise @ np.square(bumps).T * dispersion.max(axis=1, keepdims=True))
-            count += np.count_nonzero(np.delete(z, source, axis=0).max(axis=1) > 3.5)
+            count += int((np.delete(z, source, axis=0).max(axis=1) > 3.5).sum())
         return count > max(_FEWEST_BUMPS * size**2, 1)
 
     def _use(self, bank: Bank, traces: np.ndarray) -> None:

@@ -79,7 +79,7 @@ def with_role(role: str, given: str | Sequence[str] | None, columns: Columns) ->
 def ask(columns: Columns, problem: str, settings: str) -> InputError:
     """The refusal to guess: it shows the columns, and names the settings that say what they are."""
     cells = [", ".join(f"{cell!s:.12}" for cell in column.values[:3].tolist()) for column in columns[:MOST_SHOWN]]
-    shown = ", ".join(f"'{column.title}' ({first}, ...)" for column, first in zip(columns, cells, strict=False))
+    shown = ", ".join(f"'{c.title}' ({len(c.values):,} values: {v}, ...)" for c, v in zip(columns, cells, strict=False))
     more = f" and {len(columns) - MOST_SHOWN:,} more" if len(columns) > MOST_SHOWN else ""
     return InputError(f"{problem}. The columns are {shown or 'none'}{more}. Say which is which with {settings}.")
 

@@ -19,13 +19,14 @@ def from_channels(columns: Columns, interval: float | None, choice: Choice) -> R
     notes: list[str] = []
     channels = _chosen(columns, clocks + trial, choice, notes)
     trains = [_unpadded(channel.values) for channel in channels]
-    if choice.kind != "signals" and not clocks and all(map(_in_order, trains)):
+    is_timed = any(len(clock.values) == len(channels[0].values) for clock in clocks)
+    if choice.kind != "signals" and not is_timed and all(map(_in_order, trains)):
         return _spikes(channels, trains, interval, choice, notes)
     is_raster = choice.kind != "signals" and _are_counts(channels, told=bool(choice.kind))
     if not (is_raster or choice.kind == "signals" or choice.signals) and _holds_labels(channels):
         raise ask(clocks + channels, "Some columns hold labels, such as units or trials", _MEND)
     if choice.kind == "spikes" and not is_raster:
-        if clocks:
+        if is_timed:
             raise ask(columns, "kind is spikes, but these are no counts for each unit", "unit=")
         return _spikes(channels, trains, interval, choice, notes)
     is_padded = not (clocks or choice.kind) and sum(np.isnan(c.values[-1:]).any() for c in channels) >= len(trains) - 1
@@ -126,7 +127,7 @@ def _are_counts(channels: Columns, *, told: bool) -> bool:
         return False
     filled = [np.flatnonzero(channel.values) for channel in channels]
     count, adjacent = sum(map(len, filled)), sum(np.count_nonzero(np.diff(rows) == 1) for rows in filled)
-    return told or (count <= 0.1 * sum(len(channel.values) for channel in channels) and adjacent <= count / 2)
+    return told or bool(count <= 0.1 * sum(len(channel.values) for channel in channels) and adjacent <= count / 2)
 
 
 def _spikes(

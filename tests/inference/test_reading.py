@@ -141,6 +141,7 @@ def test_python_containers():
     assert_spikes(read_recording(TRAINS))
     assert_spikes(read_recording({"a": list(TRAINS[0]), "b": TRAINS[1], "c": TRAINS[2]}))
     assert_spikes(read_recording((TIMES, IDS)))
+    assert_spikes(read_recording({"spikes": TRAINS, "time": CLOCK}))
     assert_spikes(read_recording({"who": IDS, "when": TIMES}))
     assert_spikes(read_recording(pd.DataFrame({"time": TIMES, "cell": [f"cell {unit}" for unit in IDS]})))
     assert_signals(read_recording(WIDE.set_index(CLOCK)))
@@ -214,13 +215,13 @@ def test_what_is_ambiguous_takes_a_setting():
         (VALUES[:, 0], "at least two channels"),
         (np.zeros((4, 5, 6)), "shape"),
         (np.broadcast_to(0.0, (100_000, 5000)), "limit is 2,048"),
-        ({"times": TIMES, "ids": IDS[:-1]}, "a unit for each time.*'times'.*'ids'"),
+        ({"times": TIMES, "ids": IDS[:-1]}, "a unit for each time.*190 values.*189 values"),
         ({"times": np.where(IDS == 2, np.nan, TIMES), "ids": IDS}, "no 'times'"),
         ({"spikes": [TRAINS, TRAINS[::-1]]}, "'spikes' has cells .* units by trials"),
         ({"time": CLOCK[1:], "a": VALUES[:, 0], "b": VALUES[:, 1]}, "299 values"),
         (pd.DataFrame(VALUES, columns=["a", "b", "a"]), "named 'a'"),
         (VALUES * 1j, "Complex"),
-        ({"a": VALUES[:, 0], "b": [f"({value})" for value in VALUES[:, 1]]}, r"of numbers.*'b' \(\("),
+        ({"a": VALUES[:, 0], "b": [f"({value})" for value in VALUES[:, 1]]}, r"of numbers.*'b' \(300 values: \("),
         ({}, "at least two channels"),
     ],
 )
