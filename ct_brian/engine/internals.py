@@ -1,4 +1,4 @@
-"""Every use of Brian2's private names, so that a new Brian2 release is checked in one place."""
+"""The engine's every use of Brian2's private attributes and functions, so that a new Brian2 release is checked in one place."""
 
 import inspect
 import weakref
@@ -247,7 +247,16 @@ def python_body(function: b2.Function, owner: Any) -> Any:
     code = function.implementations[b2.NumpyCodeObject].get_code(owner)
     if getattr(code, "__qualname__", "").endswith("add_numpy_implementation.<locals>.wrapper_function"):
         code = inspect.getclosurevars(code).nonlocals["orig_func"]
-    return getattr(code, "_orig_func", code)
+    return without_unit_checks(code)
+
+
+def without_unit_checks(function: Any) -> Any:
+    return getattr(function, "_orig_func", function)
+
+
+def declares_units(value: Any) -> bool:
+    """Whether it is a Python function that equations can call."""
+    return callable(value) and hasattr(value, "_arg_units")
 
 
 def return_type(function: b2.Function) -> str:

@@ -81,7 +81,7 @@ def _usable(namespace: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in namespace.items()
         if isinstance(value, Number | np.generic | b2.Function)
         or (isinstance(value, np.ndarray) and value.size == 1)
-        or (callable(value) and hasattr(value, "_arg_units"))
+        or internals.declares_units(value)
         if value is not getattr(b2, name, None)
     }
 

@@ -106,8 +106,7 @@ def _without_units(function: Any, name: str, program: Program, callers: tuple[An
             or any(value is f for f in _ELEMENTWISE)
         ):
             return tracing.for_stand_ins(value) if traced else value
-        inner = getattr(value, "pyfunc", value)
-        inner = getattr(inner, "_orig_func", inner)
+        inner = internals.without_unit_checks(getattr(value, "pyfunc", value))
         package = str(getattr(inner, "__module__", "")).split(".")[0]
         if not inspect.isfunction(getattr(inner, "py_func", inner)) or package in ("numpy", "brian2"):
             raise UnsupportedError(
