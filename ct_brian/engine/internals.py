@@ -1,4 +1,4 @@
-"""The engine's every use of Brian2's private attributes and functions, so that a new Brian2 release is checked in one place."""
+"""All private attributes and functions of Brian2 that the engine uses, so that a release is checked in one place."""
 
 import inspect
 import weakref

@@ -144,5 +144,10 @@ def _share_scales(figure: Any, panels: list[Any], label: str) -> None:
     limits = [ax.get_ylim() for ax in panels if ax.lines]
     for ax in panels if limits else ():
         ax.set_ylim(np.min(limits), np.max(limits))
-    if any(ax.get_legend_handles_labels()[0] for ax in panels):
+    labelled = {ax: tuple(labels) for ax in panels if (labels := ax.get_legend_handles_labels()[1])}
+    if len(set(labelled.values())) == 1:
         style.legend_below(figure)
+    else:  # a colour means another neuron in each panel
+        for ax, labels in labelled.items():
+            spacing = {"handlelength": 1, "columnspacing": 1, "handletextpad": 0.4}
+            ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=len(labels), **spacing)
