@@ -10,8 +10,10 @@ from ct_brian.catalog.equivalence import same_equations as same_equations
 from ct_brian.catalog.loading import load_model as load_model
 from ct_brian.catalog.loading import load_neuron as load_neuron
 from ct_brian.catalog.loading import load_rule as load_rule
+from ct_brian.catalog.loading import load_world as load_world
 from ct_brian.catalog.loading import make_neuron as make_neuron
 from ct_brian.catalog.loading import make_rule as make_rule
+from ct_brian.catalog.loading import make_world as make_world
 from ct_brian.catalog.models import Model as Model
 from ct_brian.catalog.models import Neuron as Neuron
 from ct_brian.catalog.models import Rule as Rule
@@ -24,6 +26,8 @@ from ct_brian.catalog.quantities import Value as Value
 from ct_brian.catalog.quantities import like as like
 from ct_brian.catalog.quantities import to_quantity as to_quantity
 from ct_brian.catalog.quantities import to_text as to_text
+from ct_brian.catalog.world_group import build_world as build_world
+from ct_brian.catalog.worlds import World as World
 from ct_brian.engine.jax_backend.export import to_jax as to_jax
 from ct_brian.errors import DivergedError as DivergedError
 from ct_brian.errors import InputError as InputError

@@ -7,11 +7,16 @@ from typing import Any, Literal
 
 from ct_brian.errors import NOT_UTF8, InputError, did_you_mean
 
-Kind = Literal["experiment", "rule", "neuron"]
+Kind = Literal["experiment", "rule", "neuron", "world"]
 
 FORMAT = 1
 MAX_FILE_BYTES = 1_000_000
-FOLDERS: dict[Kind, str] = {"experiment": "experiments", "rule": "models/rules", "neuron": "models/neurons"}
+FOLDERS: dict[Kind, str] = {
+    "experiment": "experiments",
+    "rule": "models/rules",
+    "neuron": "models/neurons",
+    "world": "models/worlds",
+}
 
 
 def shipped(kind: Kind) -> dict[str, Path]:

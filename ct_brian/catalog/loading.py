@@ -1,4 +1,4 @@
-"""Makes a neuron or a rule from whatever stands for one: a name, a file, or equation strings."""
+"""Makes a neuron, a rule or a world from whatever stands for one: a name, a file, or equation strings."""
 
 import re
 from collections import Counter
@@ -9,15 +9,23 @@ from typing import Any, cast
 from ct_brian.catalog.files import Kind, find, read_toml
 from ct_brian.catalog.models import Model, Neuron, Rule
 from ct_brian.catalog.parsed import parse_equations
+from ct_brian.catalog.worlds import World
 from ct_brian.errors import InputError, did_you_mean, errors_at
 
 
-def parse_model(content: Mapping[str, Any], origin: str, label: str, kind: Kind | None = None) -> Neuron | Rule:
+def parse_model(content: Mapping[str, Any], origin: str, label: str, kind: Kind | None = None) -> Model:
     """The model that a file's tables describe. Without `kind`, its keys or else its equations tell."""
     rule_keys = Rule.model_fields.keys() - Neuron.model_fields.keys()
     looks_like = "rule" if any(did_you_mean(key, ["readout"]) or key in rule_keys for key in content) else "neuron"
     if "protocol" in content:
         raise InputError(f"{origin}: this is an experiment, not a {kind or 'model'}.")
+    is_world = bool(content.keys() & {"observations", "actions"})
+    if kind == "world" or is_world:
+        if is_world and kind not in (None, "world"):
+            raise InputError(f"{origin}: this is a world, not a {kind}. Give it with --set tasks=FILE.")
+        if not is_world:
+            raise InputError(f"{origin}: this is not a world, which has [observations] and [actions].")
+        return World.parse({"label": label, **content, "origin": origin}, origin)
     if kind == "neuron" and looks_like == "rule":
         raise InputError(f"{origin}: this is a rule, not a neuron.")
     if kind == "rule" and looks_like == "neuron" and "threshold" in content:
@@ -81,18 +89,32 @@ def make_neuron(equations: str, *, label: str = "custom-neuron", **keys: Any) ->
     return cast(Neuron, parse_model({"equations": equations, **keys}, f"neuron '{label}'", label, "neuron"))
 
 
+def make_world(equations: str, *, label: str = "custom-world", **keys: Any) -> World:
+    """A world from equation strings, to use wherever the name or the file of a world would do.
+
+    >>> ct.make_world("dx/dt = push/second : 1\\nreward = -x**2 : 1", start="x = 2*rand() - 1", duration="2 s",
+    ...               horizon="1 s", observations={"x": (-1, 1)}, actions={"push": (-1, 1)})
+
+    Args:
+        equations: Brian2 equations. They read the actions, and define the observations and `reward`.
+        label: The world's name in results.
+        **keys: The other keys of a world's file. Values may be Brian2 quantities.
+    """
+    return cast(World, parse_model({"equations": equations, **keys}, f"world '{label}'", label, "world"))
+
+
 def load_model(name_or_path: str | Path | Model, kind: Kind | None = None, folder: Path = Path()) -> Any:
-    """Reads a neuron or a rule.
+    """Reads a neuron, a rule or a world.
 
     Args:
         name_or_path: The name of a model that ships, such as `"causality"`, or the path of a TOML file.
             Either may end in `:VARIANT`. It may also be the equations themselves.
             A model that is already loaded is returned as it is.
-        kind: `"rule"` or `"neuron"`, to accept that kind alone.
+        kind: `"rule"`, `"neuron"` or `"world"`, to accept that kind alone.
         folder: Where a relative path starts.
 
     Returns:
-        A `Neuron` or a `Rule`.
+        A `Neuron`, a `Rule` or a `World`.
 
     >>> ct.load_model("pair-stdp:nearest").parameters["nearest"]
     1.0
@@ -101,8 +123,12 @@ def load_model(name_or_path: str | Path | Model, kind: Kind | None = None, folde
         if kind and name_or_path.kind != kind:
             raise InputError(f"'{name_or_path.label}' is a {name_or_path.kind}, not a {kind}.")
         return name_or_path
-    kinds: list[Kind] = [kind] if kind else ["rule", "neuron"]
-    if isinstance(name_or_path, str) and re.search(r"/ ?dt ?=|/ ?dt\b.*=.*:|=[^=/]* : |=.*: ?1$", name_or_path):
+    kinds: list[Kind] = [kind] if kind else ["rule", "neuron", "world"]
+    if (
+        kind != "world"
+        and isinstance(name_or_path, str)
+        and re.search(r"/ ?dt ?=|/ ?dt\b.*=.*:|=[^=/]* : |=.*: ?1$", name_or_path)
+    ):
         equations = name_or_path.replace(";", "\n")
         return (make_rule if (kind or _kind_of(equations)) == "rule" else make_neuron)(equations)
     if match := re.fullmatch(r"(..+):([\w-]+)", str(name_or_path)):
@@ -120,6 +146,11 @@ def load_rule(rule: str | Path | Rule) -> Rule:
 def load_neuron(neuron: str | Path | Neuron) -> Neuron:
     """The neuron itself, or the one that a name or a file stands for."""
     return load_model(neuron, "neuron")
+
+
+def load_world(world: str | Path | World) -> World:
+    """The world itself, or the one that a name or a file stands for."""
+    return load_model(world, "world")
 
 
 def require_distinct_labels(models: Iterable[Model]) -> None:

@@ -22,11 +22,11 @@ from ct_brian.catalog.schema import Schema
 from ct_brian.errors import InputError, did_you_mean, errors_at
 from ct_brian.language.notation import spell
 
-_BUILT_IN = {"t", "dt", "i", "N", "xi", "t_in_timesteps", *DEFAULT_CONSTANTS, *DEFAULT_UNITS}
+BUILT_IN = {"t", "dt", "i", "N", "xi", "t_in_timesteps", *DEFAULT_CONSTANTS, *DEFAULT_UNITS}
 
 
 class Model(Schema):
-    """What neurons and rules share."""
+    """What neurons, rules and worlds share."""
 
     kind: ClassVar[Kind]
     supplied: ClassVar[str]
@@ -113,7 +113,7 @@ class Model(Schema):
     def with_parameters(self, values: Mapping[str, Any]) -> Self:
         """A copy with other values for some parameters, in the same dimensions."""
         changed = dict(self.parameters)
-        for name, value in _spelt(values).items():
+        for name, value in spelt_keys(values).items():
             if name not in changed:
                 raise InputError(
                     f"The {self.kind} '{self.label}' has no parameter '{name}'.{did_you_mean(name, changed)} "
@@ -148,8 +148,8 @@ class Model(Schema):
     @classmethod
     def _in_latin_letters(cls, table: Any, info: ValidationInfo) -> Any:
         if info.field_name == "variants" and isinstance(table, Mapping):
-            return {name: _spelt(values) for name, values in table.items()}
-        return _spelt(table)
+            return {name: spelt_keys(values) for name, values in table.items()}
+        return spelt_keys(table)
 
     @field_validator("parameters", mode="before")
     @classmethod
@@ -221,7 +221,7 @@ class Neuron(Model):
     statement_keys = ("reset",)
     expression_keys = ("threshold", "refractory")
     group_class = "ct_brian.catalog.groups:ModelNeurons"
-    built_in = _BUILT_IN | {"lastspike", "not_refractory"}
+    built_in = BUILT_IN | {"lastspike", "not_refractory"}
     reads_hint = "A neuron's input is 'I'."
 
     threshold: str = ""
@@ -270,7 +270,7 @@ class Rule(Model):
     statement_keys = ("on_pre", "on_post")
     expression_keys = ("delay",)
     group_class = "ct_brian.catalog.groups:ModelSynapses"
-    built_in = _BUILT_IN | {"j", "lastupdate", "N_incoming", "N_outgoing"}
+    built_in = BUILT_IN | {"j", "lastupdate", "N_incoming", "N_outgoing"}
     reads_hint = "A rule's input is 'x', and the neuron's output is 'o_post'."
 
     readout: str
@@ -367,7 +367,7 @@ def _value(expression: Expression | None, written: Any) -> Any:
     return to_quantity(written) if expression is None else expression.text
 
 
-def _spelt(table: Any) -> Any:
+def spelt_keys(table: Any) -> Any:
     """A table with the Greek letters of its keys written out."""
     if not isinstance(table, Mapping):
         return table

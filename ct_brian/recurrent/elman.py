@@ -14,6 +14,7 @@ from ct_brian.catalog.loading import load_neuron, load_rule
 from ct_brian.catalog.models import Neuron, Rule
 from ct_brian.errors import DivergedError, InputError, errors_at
 from ct_brian.recurrent.elman_circuit import Dynamics, ElmanCircuit, ElmanWeights
+from ct_brian.recurrent.elman_layer import first_weights
 from ct_brian.recurrent.storage import StrPath, load_arrays, save_arrays
 from ct_brian.recurrent.trials import Progress, Trials, as_trials, course
 from ct_brian.sequences import Array, as_sequence, as_sequences, require_counts, require_positive
@@ -128,9 +129,9 @@ def train_elman(
 
 
 def initial_weights(trials: Trials, hidden: int, random: np.random.Generator) -> ElmanWeights:
-    """Strong random input weights, and self-feedback that is just enough for a sigmoid to hold a small value."""
-    inputs = random.uniform(-3, 3, (hidden, trials.inputs.shape[1]))
-    return ElmanWeights(inputs, 4 * np.eye(hidden), random.uniform(-1, 1, (trials.targets.shape[1], hidden)))
+    """The weights from which a network starts to learn these trials."""
+    inputs, feedback = first_weights(trials.inputs.shape[1], hidden, random)
+    return ElmanWeights(inputs, feedback, random.uniform(-1, 1, (trials.targets.shape[1], hidden)))
 
 
 def as_dynamics(neuron: Neuron, step: Any = None, substeps: int | None = None) -> Dynamics:

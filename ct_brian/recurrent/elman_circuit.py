@@ -1,4 +1,4 @@
-"""Shibata's Eq. 11 to 16 as Brian2 objects: an Elman network that learns online from the traces of any rule file."""
+"""An Elman network that learns online from targets, with the traces of any rule file."""
 
 from collections.abc import Generator, Iterable
 from typing import Any, NamedTuple
@@ -13,14 +13,12 @@ from ct_brian.catalog.models import Neuron, Rule
 from ct_brian.catalog.quantities import Duration
 from ct_brian.catalog.schema import Schema
 from ct_brian.discrete.layers import build_layer
-from ct_brian.discrete.synapses import Scaling, fade_code, matrix_of, rule_synapses, schedule_sums
+from ct_brian.discrete.synapses import matrix_of, schedule_sums
 from ct_brian.discrete.tape import Tape, run_in_parts
+from ct_brian.recurrent.elman_layer import ERROR, OUTPUT, READ, TEACH, ElmanLayer
 from ct_brian.recurrent.trials import Course, Epoch, Progress, Trials
 from ct_brian.sequences import Array
 
-# What happens within a step, as orders of the slot "start". The rule's step follows, and then the weights change.
-_REMEMBER, _SUM, _INTEGRATE, _HIDDEN, _READ, _OUTPUT, _ERROR, _TEACH, _DELTA = range(9)
-_HIDDEN_VARIABLES = ("o_before", "from_input", "from_feedback", "delta", "delta_direct", "delta_back")
 _ENDLESS = 2**40  # steps: the script ends a run
 _Script = Generator[Epoch, Array, None]
 
@@ -54,78 +52,23 @@ class ElmanCircuit:
         blank = np.zeros((rows, trials.targets.shape[1]))
         self.teacher = Tape(self.clock, target=blank, taught=blank)
         self.control = Tape(self.clock, awake=np.zeros((rows, 1)))
-        self.hidden = self._hidden_layer(dynamics.neuron, hidden)
-        self.output = self._output_layer()
-
-        inputs = self._learning(self.source, "o_pre", "from_input_post", rate / self.substeps)
-        feedback = self._learning(self.hidden, "o_before_pre", "from_feedback_post", rate / self.substeps)
-        # Eq. 16 is the same rule on the same connections, with another input. It carries delta backwards (Eq. 15).
-        back = self._traces(self.hidden, "step_weight", "delta_back_pre", "readout*delta_post")
-        back.variables.add_reference("step_weight", feedback, index="_idx")
-        self.weighted = (inputs, feedback, self._readout(readout_rate / self.substeps))
-        stateful = (self.hidden, self.output, back, *self.weighted)
+        layer = ElmanLayer(self.source, hidden, dynamics.neuron, rule, rate, 1 / self.substeps, self.control, "awake")
+        self.hidden, self.output = layer.neurons, self._output_layer()
+        self.weighted = (layer.inputs, layer.feedback, self._readout(readout_rate / self.substeps))
+        stateful = (self.hidden, self.output, layer.back, *self.weighted)
         self.network = Network(self.source, self.teacher, self.control, *stateful)
         # The histories behind delays are empty until a run sizes them, and are cleared apart.
         self._at_rest = [(array, values.copy()) for array in _state_of(stateful) if (values := array.get_value()).size]
-        self._with_history = (inputs, feedback, back) if rule.delay or rule.parsed.reads_past else ()
-
-    def _hidden_layer(self, neuron: Neuron, size: int) -> Any:
-        layer = build_layer(
-            neuron,
-            size,
-            self.clock,
-            order=_HIDDEN,
-            centred=True,
-            I="from_input + from_feedback",
-            extra="\n".join(f"{name} : 1" for name in _HIDDEN_VARIABLES),
-            namespace={"delta_share": 1 / self.substeps},
-        )
-        self.control.share(layer, "awake")
-        layer.run_regularly(
-            f"o_before = awake*o\n{fade_code(neuron, layer, continues='awake')}", when="start", order=_REMEMBER
-        )
-        # The input of a step moves a lag neuron within that step, as it does a static one.
-        layer.state_updater.when, layer.state_updater.order = "start", _INTEGRATE
-        # Eq. 15, as a lag of one row: with one time step to a row, this is the equation as printed.
-        delta = "delta = awake*((1 - delta_share)*delta + delta_share*(delta_direct + delta_back))"
-        layer.run_regularly(delta, when="start", order=_DELTA)
-        return layer
+        self._with_history = layer.synapses if rule.delay or rule.parsed.reads_past else ()
 
     def _output_layer(self) -> Any:
         size = len(self.teacher)
-        layer = build_layer(load_neuron("static"), size, self.clock, order=_OUTPUT, centred=True, extra="error : 1")
+        layer = build_layer(load_neuron("static"), size, self.clock, order=OUTPUT, centred=True, extra="error : 1")
         for name in ("target", "taught"):
             layer.variables.add_reference(name, self.teacher, name, index="_idx")
-        layer.run_regularly("error = taught*(target - o)*o_slope", when="start", order=_ERROR)
+        layer.run_regularly("error = taught*(target - o)*o_slope", when="start", order=ERROR)
         self.teacher.record("response", layer, "o")
         return layer
-
-    def _learning(self, source: Any, signal: str, drive: str, rate: float) -> Any:
-        """Weights that drive the hidden layer, with the traces of Eq. 11 and 12, and that learn by Eq. 13."""
-        synapses = self._traces(
-            source, signal, drive, f"step_weight*{signal}", "step_weight : 1", namespace={"step_eta": rate}
-        )
-        synapses.run_regularly(
-            f"step_weight += step_eta*delta_post*{synapses.name_of(self.rule.readout)}", when="groups", order=-1
-        )
-        return synapses
-
-    def _traces(self, source: Any, signal: str, total: str, term: str, extra: str = "", **options: Any) -> Any:
-        """Connections to the hidden layer whose traces take in `signal` times the slope, and which sum up `term`."""
-        synapses = rule_synapses(
-            self.rule,
-            source,
-            self.hidden,
-            scaling=Scaling(continues="awake"),
-            method="euler" if self.substeps == 1 else None,
-            x=f"o_slope_post*{signal}",
-            extra=f"{total} = {term} : 1 (summed)\n{extra}",
-            sums={total: _SUM},
-            **options,
-        )
-        self.control.share(synapses, "awake")
-        synapses.run_regularly(fade_code(self.rule, synapses, continues="awake"), when="groups")
-        return synapses
 
     def _readout(self, rate: float) -> Any:
         model = """step_weight : 1
@@ -133,7 +76,7 @@ class ElmanCircuit:
                    delta_direct_pre = step_weight*error_post : 1 (summed)"""
         synapses = Synapses(self.hidden, self.output, model, clock=self.clock, namespace={"step_eta": rate})
         synapses.connect()
-        schedule_sums(synapses, {"I_post": _READ, "delta_direct_pre": _TEACH})
+        schedule_sums(synapses, {"I_post": READ, "delta_direct_pre": TEACH})
         synapses.run_regularly("step_weight += step_eta*error_post*o_pre", when="groups")
         return synapses
 

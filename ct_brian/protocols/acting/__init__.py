@@ -1,0 +1,1 @@
+"""Learning to act with traces: the two problems that Shibata leaves open."""
