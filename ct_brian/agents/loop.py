@@ -122,7 +122,7 @@ class ClosedLoop:
             until_solved: Whether to stop once the world's streak is complete.
             seed: Seeds the noise and the world.
         """
-        if agent.design != self.design:
+        if agent.design.model_dump() != self.design.model_dump():
             raise InputError("This loop was built for an agent with another rule, neuron, size or dt. Build a new one.")
         steps = self._most_steps(trials, stretch)
         self.network.restore()
