@@ -5,17 +5,19 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ct_brian.agents.design import DEFAULT_LEARNING, Design, Learning, default_size
 from ct_brian.agents.loop import AnyWorld, ClosedLoop, History, model_of
+from ct_brian.agents.stand_ins import HeldStates
 from ct_brian.catalog.devices import using_device
 from ct_brian.catalog.loading import load_neuron, load_rule
 from ct_brian.catalog.models import Neuron, Rule
-from ct_brian.catalog.world_group import Stretch
+from ct_brian.catalog.worlds import Stretch
 from ct_brian.errors import DivergedError, InputError, errors_at
 from ct_brian.recurrent.elman_layer import first_weights
 from ct_brian.recurrent.storage import StrPath, load_arrays, save_arrays
-from ct_brian.sequences import Array
+from ct_brian.sequences import Array, as_sequence
 
 _KIND = "actor-critic"
 _FIRST_WEIGHT = 0.1  # not zero, as a causality trace takes in nothing while its neuron's output stands still
@@ -40,7 +42,8 @@ class ActorCritic:
         **learning: Any of `Learning`: the rates, `trace_speed`, `exploration` and `exploration_time`.
 
     Attributes:
-        weights: The matrices `critic` and `actor`, and if recurrent `inputs` and `feedback`, indexed [neuron, input].
+        weights: Matrices indexed [neuron, input]: `critic` and `actor`, and in a recurrent agent also `inputs`,
+            `feedback` and the critic's `bias`.
         learning: The rates and the noise.
     """
 
@@ -70,6 +73,7 @@ class ActorCritic:
         self.weights = {name: _FIRST_WEIGHT * random.uniform(-1, 1, shapes[name]) for name in ("critic", "actor")}
         if recurrent:
             self.weights["inputs"], self.weights["feedback"] = first_weights(*shapes["inputs"][::-1], random)
+            self.weights["bias"] = np.zeros(shapes["bias"])
         self.ranges: dict[str, Array] = {}
 
     def learn(
@@ -106,6 +110,20 @@ class ActorCritic:
     ) -> History:
         """As `learn`, but with frozen weights and, unless `explore`, without noise."""
         return self._run(world, trials, record, device, stretch=stretch, frozen=True, explore=explore)
+
+    def values(self, observations: ArrayLike) -> Array:
+        """The critic's value of each state, held until the neurons have settled, in units of the `value_scale`.
+
+        Args:
+            observations: A row for each state, in SI units and in the order of `design.observations`.
+        """
+        if self.design.recurrent:
+            raise InputError("A recurrent agent's value depends on its past. Read it from act(..., record=True).")
+        states = as_sequence(observations, "observations", len(self.design.observations))
+        with using_device():
+            history = ClosedLoop(self, HeldStates(self.design, states), record=True).run(self, len(states), frozen=True)
+        assert history.recording is not None
+        return history.recording.groupby("trial")["value"].last().to_numpy()
 
     def _run(self, world: AnyWorld, trials: int, record: bool, device: str | None, **options: Any) -> History:
         with using_device(device):

@@ -65,7 +65,15 @@ class AgentCircuit:
         self.critic = self._critic(value_scale)
         self.actor = self._actor()
         self._outputs = {"critic": self.critic, "actor": self.actor}
-        self.weighted |= {role: self._connect(role, group) for role, group in self._outputs.items()}
+        for role, target in self._outputs.items():
+            sums = {"step_drive_post": ("step_weight*o_pre", order.READ)}
+            if design.recurrent:
+                sums[f"delta_{role}_pre"] = ("step_weight*step_error_post", order.TEACH)
+            else:
+                sums["step_total_post"] = ("o_pre", order.READ)
+            self.weighted[role] = self._connect(self.hidden, target, sums)
+        if design.recurrent:
+            self._add_bias()
         self.objects += [self.hidden, self.critic, self.actor, *self.weighted.values()]
 
     def set_learning(self, learning: Learning, *, frozen: bool, explore: bool) -> None:
@@ -193,8 +201,12 @@ class AgentCircuit:
 
     def _critic(self, value_scale: float) -> Any:
         linear = make_neuron("u = I : 1\no = u : 1", label="critic")
-        extra = f"{_OUTPUT}\ntd_error : 1\nstep_last_value : 1"
-        options = {"I": f"step_drive{self._divisor}", "extra": extra, "namespace": {"value_scale": value_scale}}
+        extra = f"{_OUTPUT}\ntd_error : 1\nstep_last_value : 1\nstep_bias : 1"
+        options = {
+            "I": f"step_drive{self._divisor} + step_bias",
+            "extra": extra,
+            "namespace": {"value_scale": value_scale},
+        }
         critic = self._layer(linear, 1, order.OUTPUT, name="critic*", **options)
         self._share(critic, "trial_gain", "trial_discount")
         critic.run_regularly(_TD_ERROR + _LEARNING, when="start", order=order.ERROR)
@@ -217,17 +229,19 @@ class AgentCircuit:
         world.run_regularly("\n".join(code), when="start", order=order.ERROR)
         return actor
 
-    def _connect(self, role: str, target: Any) -> Any:
-        """Weights with the traces of Eq. 7 or 9, which learn by Eq. 10."""
+    def _add_bias(self) -> None:
+        """Hidden outputs pass through zero, so two opposite memories could not have one value without a constant."""
+        constant = NeuronGroup(1, "o : 1", clock=self.clock, name="constant*")
+        constant.variables["o"].set_value(1.0)
+        self.objects.append(constant)
+        self.weighted["bias"] = self._connect(constant, self.critic, {"step_bias_post": ("step_weight", order.READ)})
+
+    def _connect(self, source: Any, target: Any, sums: Mapping[str, tuple[str, int]]) -> Any:
+        """Weights with the traces of Eq. 7 or 9, which learn by Eq. 10. Each sum has its term and its order."""
         rule = self._rule
-        sums = {"step_drive_post": ("step_weight*o_pre", order.READ)}
-        if self.design.recurrent:
-            sums[f"delta_{role}_pre"] = ("step_weight*step_error_post", order.TEACH)
-        else:
-            sums["step_total_post"] = ("o_pre", order.READ)
         synapses = rule_synapses(
             rule,
-            self.hidden,
+            source,
             target,
             scaling=Scaling(continues="trial_moved", normalise=True, widens="trial_moved"),
             method=None,

@@ -78,7 +78,7 @@ class Design(Schema):
     @property
     def shapes(self) -> dict[str, tuple[int, int]]:
         """Of each matrix of weights, indexed [neuron, input]."""
-        loops = {"inputs": (self.hidden, self.inputs), "feedback": (self.hidden, self.hidden)}
+        loops = {"inputs": (self.hidden, self.inputs), "feedback": (self.hidden, self.hidden), "bias": (1, 1)}
         return {"critic": (1, self.hidden), "actor": (len(self.actions), self.hidden)} | (
             loops if self.recurrent else {}
         )
@@ -88,8 +88,8 @@ class Design(Schema):
         low, high = activation(self.neuron).limits
         if not (-1e6 < low < high < 1e6 and (self.recurrent or low >= 0)):
             raise InputError(
-                f"{self.neuron.origin}: the output of '{self.neuron.label}' runs from {low:.3g} to {high:.3g}. An action "
-                "needs one with limits, and a receptive field one that is never negative, such as a sigmoid."
+                f"{self.neuron.origin}: the output of '{self.neuron.label}' runs from {low:.3g} to {high:.3g}. "
+                "An action needs one with limits, and a receptive field one that is never negative, such as a sigmoid."
             )
         if self.rule.spiking:
             raise InputError(f"{self.rule.origin}: the rule '{self.rule.label}' needs spikes, and the agent has none.")

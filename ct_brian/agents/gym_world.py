@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from brian2 import NetworkOperation, second
 
+from ct_brian.agents.stand_ins import StandIn
 from ct_brian.catalog.loading import make_world
 from ct_brian.catalog.quantities import Duration
 from ct_brian.catalog.schema import Schema
@@ -21,7 +22,7 @@ class _Timing(Schema):
     horizon: Duration
 
 
-class GymWorld:
+class GymWorld(StandIn):
     """An environment whose observations are `obs0`, `obs1`, ... and whose actions are `action0`, ...
 
     >>> cart = GymWorld("CartPole-v1", ranges={1: (-2, 2), 2: (-0.21, 0.21), 3: (-2, 2)})
@@ -77,7 +78,7 @@ class GymWorld:
         own = {"observations": observations, "actions": actions, "end": "terminated > 0", "horizon": timing.horizon}
         self.model = make_world(equations, start="terminated = 0", **defaults | keys | own)
 
-    def operation(self, group: Any) -> NetworkOperation:
+    def attach(self, group: Any) -> None:
         """Steps the environment whenever the group of its `model` has lived through a `step`."""
         taken = 0
 
@@ -108,7 +109,7 @@ class GymWorld:
                     now("trial_duration")[0] = 0
                     return
 
-        return NetworkOperation(advance, clock=group.clock, when="after_groups", order=-1)
+        group.contained_objects.append(NetworkOperation(advance, clock=group.clock, when="after_groups", order=-1))
 
     def _action(self, values: np.ndarray) -> Any:
         space = self.environment.action_space

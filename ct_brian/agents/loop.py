@@ -8,28 +8,28 @@ from typing import Any, Protocol
 import brian2
 import numpy as np
 import pandas as pd
-from brian2 import Clock, Network, SpikeMonitor, StateMonitor, get_device
+from brian2 import Clock, Network, NetworkOperation, SpikeMonitor, StateMonitor, get_device
 from brian2.devices.device import RuntimeDevice
 from numpy.typing import NDArray
 
 from ct_brian.agents.circuit import AgentCircuit
 from ct_brian.agents.design import Design, Learning
-from ct_brian.agents.gym_world import GymWorld
+from ct_brian.agents.stand_ins import StandIn
 from ct_brian.catalog.loading import load_world
 from ct_brian.catalog.simulation import simulate
-from ct_brian.catalog.world_group import Stretch, build_world, set_stretch, stretches
-from ct_brian.catalog.worlds import World
+from ct_brian.catalog.world_group import build_world, set_stretch
+from ct_brian.catalog.worlds import Stretch, World
 from ct_brian.errors import DivergedError, InputError
 from ct_brian.sequences import Array, require_counts
 
-AnyWorld = str | Path | World | GymWorld
+AnyWorld = str | Path | World | StandIn
 
 MAX_TRIALS = 1_000_000
 MAX_RECORDED_STEPS = 20_000_000
 PAUSE_IN_LAGS = 4
 """The world stands still so long before a trial, for the neurons to settle, and after it, for the last error to act."""
 _RUNAWAY = 1e6
-_STEPS_IN_A_RUN = 10_000
+_STEPS_BETWEEN_LOOKS = 2000
 
 
 class Agent(Protocol):
@@ -93,9 +93,10 @@ class ClosedLoop:
                 StateMonitor(source, names, record=0, when="before_groups")
                 for source, names in ((group, list(seen)), (circuit.critic, ["o", "td_error"]))
             ]
-        self.network = Network(group, self._trials, *circuit.objects, *self._monitors)
-        if isinstance(world, GymWorld):
-            self.network.add(world.operation(group))
+        look = NetworkOperation(self._stop_if_done, dt=_STEPS_BETWEEN_LOOKS * self.design.dt)
+        self.network = Network(group, look, self._trials, *circuit.objects, *self._monitors)
+        if isinstance(world, StandIn):
+            world.attach(group)
         self.network.store()
 
     def run(
@@ -133,9 +134,11 @@ class ClosedLoop:
         self._group.variables["trial_limit"].set_value(trials)
         if until_solved:
             self._group.variables["trial_goal"].set_value(self.world.streak)
-        divergence = ""
-        while not (divergence or self._finished()):
-            divergence = self._advance(min(steps, _STEPS_IN_A_RUN))
+        try:
+            simulate(self.network, steps * self.design.dt)
+            divergence = self._divergence()
+        except DivergedError as error:
+            divergence = self._divergence() or str(error)
         if not (frozen or divergence):
             agent.weights = {name: view.copy() for name, view in self._circuit.weights().items()}
             agent.ranges = {name: view.copy() for name, view in self._circuit.ranges().items()}
@@ -145,8 +148,8 @@ class ClosedLoop:
         require_counts(trials=trials)
         if trials > MAX_TRIALS:
             raise InputError(f"trials is {trials:,}, and the limit for one run is {MAX_TRIALS:,}.")
-        longest = self.world.duration * max(stretches(self.world, stretch)) + 2 * PAUSE_IN_LAGS * self.design.lag
-        steps = trials * (math.ceil(float(longest / self.design.dt)) + 2)
+        longest = self.world.duration * max(self.world.stretches(stretch)) + 2 * PAUSE_IN_LAGS * self.design.lag
+        steps = trials * (math.ceil(float(longest / self.design.dt)) + 4)  # the trial and its pauses are each rounded
         if self._monitors and steps > MAX_RECORDED_STEPS:
             raise InputError(f"To record {trials:,} trials may take over {MAX_RECORDED_STEPS:,} steps. Record fewer.")
         return steps
@@ -154,23 +157,18 @@ class ClosedLoop:
     def _now(self, name: str) -> Any:
         return self._group.variables[f"trial{name}"].get_value()[0]
 
-    def _finished(self) -> bool:
+    def _stop_if_done(self) -> None:
         """The network itself stops trying and learning, so it makes no difference when Python sees that."""
         enough = self._now("") >= self._now("_limit") or self._now("_streak") >= self._now("_goal")
-        return bool(enough and self._now("_over") and not self._now("_wait"))
+        if (enough and self._now("_over") and not self._now("_wait")) or self._divergence():
+            self.network.stop()
 
-    def _advance(self, steps: int) -> str:
-        """Runs on, and gives the cause if that diverged."""
-        cause = ""
-        try:
-            simulate(self.network, steps * self.design.dt)
-        except DivergedError as error:
-            cause = str(error)
+    def _divergence(self) -> str:
         if self._now("_broken"):
             return f"{self.world.origin}: an observation or the reward turned NaN or infinite. Check its equations."
         if not all(np.abs(weights).max() < _RUNAWAY for weights in self._circuit.weights().values()):
             return f"The weights ran away with the rule '{self.design.rule.label}'. Lower the learning rates."
-        return cause
+        return ""
 
     def _history(self, divergence: str) -> History:
         logged = {name: np.array(self._trials.variables[name].get_value()) for name in self._trials.record_variables}
@@ -197,4 +195,4 @@ class ClosedLoop:
 
 def model_of(world: AnyWorld) -> World:
     """The world's equations, or those that stand for an environment."""
-    return world.model if isinstance(world, GymWorld) else load_world(world)
+    return world.model if isinstance(world, StandIn) else load_world(world)

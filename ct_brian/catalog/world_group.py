@@ -1,10 +1,9 @@
 """A world as a Brian2 group that ends its trials and starts them again by itself."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
 from brian2 import DimensionMismatchError, Hz, Quantity, have_same_dimensions, second
 
 import ct_brian.language as language
@@ -12,13 +11,10 @@ from ct_brian.catalog.loading import load_world
 from ct_brian.catalog.names import joined, read_extra
 from ct_brian.catalog.quantities import like, to_quantity, unit_text
 from ct_brian.catalog.simulation import blamed_on, built_from
-from ct_brian.catalog.worlds import World
+from ct_brian.catalog.worlds import Stretch, World
 from ct_brian.errors import InputError, ModelError, errors_at
 from ct_brian.language.steps import is_white_noise
-from ct_brian.sequences import require_counts, require_positive
-
-Stretch = float | Sequence[float]
-"""How many times slower a world runs: one number, or one for its slow regions and one for the others."""
+from ct_brian.sequences import require_counts
 
 _TRIALS = """
 dt_trial/dt = trial_pace : second
@@ -137,28 +133,9 @@ def build_world(
 
 def set_stretch(group: Any, stretch: Stretch) -> None:
     """Sets how many times slower the worlds of this group run."""
-    slow, fast = stretches(built_from[group], stretch)
+    slow, fast = cast(World, built_from[group]).stretches(stretch)
     group.variables["trial_stretch_slow"].set_value(slow)
     group.variables["trial_stretch_fast"].set_value(fast)
-
-
-def stretches(world: Any, stretch: Stretch) -> tuple[float, float]:
-    """The stretch in the slow regions and in the others, if the world can run at those."""
-    if np.shape(stretch) not in ((), (2,)):
-        raise InputError(f"stretch must be a number, or two: for the slow regions and the others. Not {stretch!r}.")
-    slow, fast = np.broadcast_to(stretch, 2).tolist()
-    for factor in (slow, fast):
-        require_positive(stretch=factor)
-    if slow != fast and not world.slow:
-        raise InputError(f"{world.origin}: for two stretches, the world needs a condition 'slow', as in \"x > 0.5\".")
-    parsed = world.parsed
-    changes = {f"d{name}" for name in parsed.equations} & parsed.reads - {"dt", *parsed.equations, *world.parameters}
-    if (slow, fast) != (1, 1) and ("t" in parsed.reads or changes or parsed.lookups):
-        raise InputError(
-            f"{world.origin}: a world that reads 't', a derivative or a past value cannot be stretched, as those keep "
-            "real time. For the time within a trial, write 't_trial'."
-        )
-    return slow, fast
 
 
 def _equations(world: World, defined: set[str]) -> str:

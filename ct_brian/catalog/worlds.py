@@ -1,15 +1,20 @@
 """A world, as its file describes it: equations, what an agent sees and does, the reward, and the trials."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 from brian2 import Quantity
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from ct_brian.catalog.models import BUILT_IN, Model, spelt_keys
 from ct_brian.catalog.quantities import Duration, Value, like, to_text
 from ct_brian.errors import InputError, did_you_mean, errors_at
 from ct_brian.language.notation import spell
+from ct_brian.sequences import require_positive
 
+Stretch = float | Sequence[float]
+"""How many times slower a world runs: one number, or one for its slow regions and one for the others."""
 Ranges = dict[str, tuple[Value, Value]]
 
 
@@ -50,6 +55,24 @@ class World(Model):
     needs_memory: bool = False
     """Whether the present observations are too little to act on, so that an agent should be recurrent."""
 
+    def stretches(self, stretch: Stretch) -> tuple[float, float]:
+        """The stretch in the slow regions and in the others, if the world can run at those."""
+        if np.shape(stretch) not in ((), (2,)):
+            raise InputError(f"stretch must be a number, or two: for the slow regions and the others. Not {stretch!r}.")
+        slow, fast = np.broadcast_to(stretch, 2).tolist()
+        for factor in (slow, fast):
+            require_positive(stretch=factor)
+        if slow != fast and not self.slow:
+            raise InputError(f"{self.origin}: two stretches need the condition 'slow', as in slow = \"x > 0.5\".")
+        parsed = self.parsed
+        changes = {f"d{name}" for name in parsed.equations} & parsed.reads - {"dt", *parsed.equations, *self.parameters}
+        if (slow, fast) != (1, 1) and ("t" in parsed.reads or changes or parsed.lookups):
+            raise InputError(
+                f"{self.origin}: a world that reads 't', a derivative or a past value cannot be stretched, as those "
+                "keep real time. For the time within a trial, write 't_trial'."
+            )
+        return slow, fast
+
     @field_validator("payoff", mode="before")
     @classmethod
     def _as_text(cls, value: Any) -> Any:
@@ -58,7 +81,7 @@ class World(Model):
 
     @field_validator("observations", "actions", "periodic", mode="before")
     @classmethod
-    def _names_in_latin_letters(cls, names: Any, info: Any) -> Any:
+    def _names_in_latin_letters(cls, names: Any, info: ValidationInfo) -> Any:
         if info.field_name == "periodic":
             return [spell(str(name)) for name in names] if isinstance(names, list | tuple) else names
         if isinstance(names, list | tuple | str):
@@ -76,7 +99,7 @@ class World(Model):
                 with errors_at(f"{key}.{name}"):
                     if least >= like(greatest, least):
                         raise InputError("give the least value first, then a greater one.")
-        for name in sorted(self.observations.keys() - {*equations, self.supplied}):
+        for name in sorted(self.observations.keys() - equations.keys()):
             raise InputError(f"observations: the equations define no '{name}'.{did_you_mean(name, equations)}")
         for name in sorted(set(self.periodic) - self.observations.keys()):
             raise InputError(f"periodic: '{name}' is no observation.{did_you_mean(name, self.observations)}")

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
+from brian2 import StateMonitor
 from numpy.typing import ArrayLike
 from pydantic import Field
 from scipy.signal import lfilter
 
+from ct_brian.catalog.build import simulate
 from ct_brian.catalog.devices import using_device
 from ct_brian.catalog.loading import load_neuron
 from ct_brian.catalog.models import Neuron, Rule
@@ -19,7 +21,7 @@ from ct_brian.discrete.circuit import ValueCircuit
 from ct_brian.discrete.episodes import Episodes, lay_out, td_errors
 from ct_brian.discrete.layers import activation
 from ct_brian.discrete.options import StepOptions
-from ct_brian.discrete.tape import run_in_parts
+from ct_brian.discrete.tape import MAX_VALUES, run_in_parts
 from ct_brian.errors import DivergedError, InputError
 from ct_brian.sequences import Array, as_sequence, require_counts
 
@@ -139,6 +141,32 @@ class ValueNetwork:
         seen: list[Pass] = []
         self._play(self._lay_out(episodes, 0.0), [(0, True)], seen.append)
         return seen[0].values
+
+    def outputs(self, episode: Any) -> list[Array]:
+        """For each layer, the output's last, its neurons' outputs in one episode, [step, neuron]. Nothing is learnt."""
+        laid_out = self._lay_out([episode], 0.0)
+        if (count := laid_out.inputs.shape[0] * sum(size for size, _ in self._shapes)) > MAX_VALUES:
+            raise InputError(f"The outputs would be {count:,} values, and the limit is {MAX_VALUES:,}.")
+        with using_device():
+            weights = _checked_weights(self.weights, self._shapes)
+            circuit = ValueCircuit(self.rule, self._neurons, weights, self.rates, laid_out, self.options, 0.0)
+            monitors = [StateMonitor(layer, "o", record=True, when="end") for layer in circuit.groups[1:]]
+            circuit.network.add(monitors)
+            circuit.set_learning(False)
+            simulate(circuit.network, laid_out.inputs.shape[0] * self.options.dt)
+            return [monitor.variables["o"].get_value()[laid_out.rows()] for monitor in monitors]
+
+    @property
+    def spans(self) -> list[Array]:
+        """For each layer, the range that each output has covered while learning, by which `normalise` divides.
+
+        It is 1 where nothing is divided: before learning, without `normalise`, or for a rule that reads no change.
+        """
+        spans = [np.ones(size) for size, _ in self._shapes]
+        for (index, name), high in self._ranges.items():
+            if name == "o_high" and index and np.isfinite(high).all():
+                spans[index - 1] = high - self._ranges[index, "o_low"]
+        return spans
 
     def _lay_out(self, episodes: Any, rewards: Any) -> Episodes:
         return lay_out(episodes, rewards, self._shapes[0][1], round(float(self.options.settle / self.options.dt)))

@@ -56,7 +56,7 @@ def setting(name: str, recurrent: bool) -> str:
 class Acting(Protocol):
     """A protocol whose tasks each let agents with one rule learn in one world."""
 
-    per_rule: Any = {"exploration", "exploration_time", "smoothing", "learns"}
+    per_rule = frozenset({"exploration", "exploration_time", "smoothing", "learns"})
 
     def prepare(self) -> None:
         self.worlds: dict[str, World] = {}

@@ -87,8 +87,8 @@ class Tuning(Acting):
 
     def notes(self, results: Result) -> Iterator[str]:
         yield (
-            f"The cost is the mean number of trials to solve the world, with {UNSOLVED} times the limit for a seed that "
-            "does not. Give the best settings to 'actor-critic', and run that on other seeds."
+            f"The cost is the mean number of trials to solve the world, with {UNSOLVED} times the limit for a seed "
+            "that does not. Give the best settings to 'actor-critic', and run that on other seeds."
         )
 
     def figures(self, results: Result) -> Iterator[Plot]:
