@@ -18,6 +18,9 @@ SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 _KNOWN = {
     "causality": (RED, "o"),
     "causality-raw": (PINK, "v"),
+    "causality-smoothed": (ORANGE, "^"),
+    "fixed-hidden": (TEAL, "D"),
+    "frozen": (BLACK, "+"),
     "eligibility": (BLUE, "s"),
     "eligibility-fast": (SKY, "v"),
     "eligibility-slow": (INDIGO, "D"),

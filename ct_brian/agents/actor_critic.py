@@ -67,6 +67,7 @@ class ActorCritic:
         network["size"] = default_size(model, recurrent) if size is None else size
         fit = {key: getattr(model, key) for key in ("observations", "periodic", "actions")}
         self.design = Design.parse(network | fit, f"An agent for '{model.label}'")
+        self.design.require_fit(model)
         self.learning = Learning.parse(DEFAULT_LEARNING[self.design.recurrent] | learning, "ActorCritic")
         self._random = random = np.random.default_rng(seed)
         shapes = self.design.shapes

@@ -19,6 +19,7 @@ from ct_brian.sequences import Array, as_sequence
 MAX_CELLS = 100_000
 MAX_RECURRENT = 2_000
 _MOST_FIELDS, _DEFAULT_CELLS = 12, 1296
+_FEWEST_STEPS = 10
 _Rate = Annotated[float, Field(ge=0)]
 
 
@@ -112,7 +113,7 @@ class Design(Schema):
         return matrices
 
     def require_fit(self, world: World) -> None:
-        """Refuses a world with other observations or actions than the agent's. Their order does not matter."""
+        """Refuses a world with other observations or actions than the agent's, in any order, or too quick for it."""
         for kind in ("observations", "actions"):
             own, theirs = getattr(self, kind), getattr(world, kind)
             place = f"The {kind} of the world '{world.label}' do not fit the agent"
@@ -122,6 +123,12 @@ class Design(Schema):
                 same_unit = get_dimensions(ends[0]) == get_dimensions(theirs[name][0])
                 if not (same_unit and np.allclose(_floats(ends), _floats(theirs[name]), rtol=1e-6, atol=0)):
                     raise InputError(f"{place}: '{name}' runs {_span(theirs[name])}, and the agent's {_span(ends)}.")
+        for key in ("duration", "horizon"):
+            if getattr(world, key) < _FEWEST_STEPS * self.dt * (1 - 1e-9):
+                raise InputError(
+                    f"dt is {to_text(self.dt)}, and the {key} of the world '{world.label}' only "
+                    f"{to_text(getattr(world, key))}, which is under {_FEWEST_STEPS} steps. Give a smaller dt."
+                )
         for name in sorted(set(self.periodic) ^ set(world.periodic)):
             raise InputError(f"The observation '{name}' is periodic in only one of the agent and '{world.label}'.")
 

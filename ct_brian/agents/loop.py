@@ -190,7 +190,8 @@ class ClosedLoop:
         )
         critic = critic.rename(columns={"o": "value"}) * self.world.value_scale
         moving = world.pop("trial_pace") > 0
-        return world.join(critic, lsuffix="_of_world")[moving].reset_index(drop=True)
+        world = world.rename(columns={name: f"{name}_of_world" for name in critic})
+        return world.join(critic)[moving].reset_index(drop=True)
 
 
 def model_of(world: AnyWorld) -> World:

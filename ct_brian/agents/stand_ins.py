@@ -36,7 +36,7 @@ class HeldStates(StandIn):
             periodic=design.periodic,
             actions=design.actions,
             duration=_HELD_IN_LAGS * design.lag,
-            horizon=design.lag,
+            horizon=_HELD_IN_LAGS * design.lag,
         )
 
     def attach(self, group: Any) -> None:

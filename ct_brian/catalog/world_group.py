@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
-from brian2 import DimensionMismatchError, Hz, Quantity, have_same_dimensions, second
+from brian2 import Hz, Quantity, have_same_dimensions, second
+from brian2.parsing.expressions import is_boolean_expression, parse_expression_dimensions
+from brian2.utils.stringtools import get_identifiers
 
 import ct_brian.language as language
 from ct_brian.catalog.loading import load_world
@@ -103,22 +105,24 @@ def build_world(
     for name in sorted({*defined, *(namespace or {})} & {*model.variables, *constants} - model.actions.keys()):
         raise InputError(f"'{name}' is already a name of the world '{model.label}'. Rename yours.")
     with errors_at("pause"):
-        pause = like(pause, 0.02 * second)
+        if (pause := like(pause, 0.02 * second)) < 0:
+            raise InputError("it must not be negative.")
     values = {key: str(model.parsed.values.get(key, getattr(model, key))) for key in model.expression_keys}
     values = {key: text or ("0" if key == "payoff" else "False") for key, text in values.items()}
+    equations = f"{_equations(model, defined)}\n{extra}"
     with blamed_on(model):
         group = language.NeuronGroup(
             size,
-            f"{_equations(model, defined)}\n{extra}",
+            equations,
             threshold="trial_ends",
             reset="",
             events={"start": _DUE},
             namespace=constants | dict(namespace or {}),
-            **({"method": model.method} if model.method else {}) | options,
+            **{"method": model.method or (("euler", "heun") if _is_noisy(equations) else "rk4")} | options,
         )
         built_from[group] = model
-        _check_units(model, group)
-        group.namespace["trial_pause"] = max(round(float(pause / group.clock.dt)), 0)
+        _check_units(model, group, values)
+        group.namespace["trial_pause"] = round(float(pause / group.clock.dt))
         group.set_event_schedule("start", when="before_start", order=-3)
         group.run_on_event("start", _start(model, group), when="before_start", order=-2)
         group.run_regularly(_BEFORE_STEP.format(**values), when="before_start", order=-1)
@@ -157,10 +161,21 @@ def _equations(world: World, defined: set[str]) -> str:
     return "\n".join([*lines, _TRIALS.format(rate=rate)])
 
 
-def _check_units(world: World, group: Any) -> None:
+def _is_noisy(equations: str) -> bool:
+    return any(map(is_white_noise, get_identifiers(equations)))
+
+
+def _check_units(world: World, group: Any, values: Mapping[str, str]) -> None:
+    for key, text in values.items():
+        variables = group.resolve_all(get_identifiers(text), {})
+        with errors_at(key):
+            if key != "payoff" and not is_boolean_expression(text, variables):
+                raise InputError(f"'{text}' is not a condition, such as 'x > 1'.")
+            if key == "payoff" and not parse_expression_dimensions(text, variables).is_dimensionless:
+                raise InputError(f"'{text}' has a unit, and a reward has none.")
     for name, (least, _) in world.observations.items():
         if not have_same_dimensions(least, unit := Quantity(1, dim=group.variables[name].dim)):
-            raise DimensionMismatchError(f"observations.{name}: give its range in its unit, {unit_text(unit)}.")
+            raise InputError(f"observations.{name}: give its range in its unit, {unit_text(unit)}.")
 
 
 def _start(world: World, group: Any) -> str | None:

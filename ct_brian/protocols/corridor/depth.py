@@ -85,8 +85,8 @@ class Depth(CorridorProtocol):
 
     def notes(self, results: Result) -> Iterator[str]:
         yield (
-            "The age is how many steps ago, on average, a trace took in what it holds: the step less the rule's readout "
-            "when its input is the step itself. It is measured with frozen weights, and means that only for a rule "
+            "The age is how many steps ago, on average, a trace took in what it holds: the step, less the readout of "
+            "the rule with the step as its input. It is measured with frozen weights, and means that only for a rule "
             "that averages its input. The intervals are 95%, by Student's t on the logarithms."
         )
 
