@@ -19,6 +19,7 @@ nav:
       - recordings.md
       - discrete.md
       - recurrent.md
+      - acting.md
       - sweeps.md
       - engine.md
       - gpu.md
@@ -30,6 +31,7 @@ nav:
       - findings/stdp.md
       - findings/direction.md
       - findings/recurrent.md
+      - findings/acting.md
   - Reference:
       - api.md
       - architecture.md

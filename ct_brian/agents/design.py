@@ -45,7 +45,7 @@ DEFAULT_LEARNING: dict[bool, dict[str, Any]] = {
     },
     True: {"critic_rate": 0.1, "actor_rate": 0.3, "hidden_rate": 0.3},
 }
-"""By whether the agent is recurrent."""
+"""By whether the agent is recurrent: what `actor-critic-tuning` finds for causality in swing-up and in t-maze."""
 
 
 class Design(Schema):

@@ -196,3 +196,14 @@ def test_work_past_the_limits_is_refused_before_it_starts():
     one_full_row = sparse.vstack([np.ones((1, 30_000)), sparse.eye_array(30_000)])
     with pytest.raises(InputError, match="up to 30,000 inputs other than zero"):
         small(sizes=[30_000]).learn([one_full_row], 1)
+
+
+def test_the_outputs_are_the_forward_pass_and_the_spans_their_ranges():
+    episode = np.random.default_rng(0).uniform(-1, 1, (6, 3))
+    network = ValueNetwork("causality", sizes=(3, 4, 2), rates=0, discount=0.9)
+    network.learn([episode], rewards=1)
+    below = episode
+    for weights, found, span in zip(network.weights, network.outputs(episode), network.spans, strict=True):
+        below = 1 / (1 + np.exp(-below @ weights.T)) - 0.5 * (len(weights) > 1)
+        np.testing.assert_allclose(found, below, atol=1e-12)
+        np.testing.assert_allclose(span, np.ptp(below, axis=0), atol=1e-12)

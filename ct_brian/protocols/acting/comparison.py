@@ -29,14 +29,14 @@ class Comparison(Acting):
         """A further run, with one stretch in the world's `slow` regions and one in the others."""
         tests: int = Field(default=10, ge=1, le=1_000_000)
         """The trials after learning, with frozen weights and without noise, that give `test_success`."""
-        critic_rate: _Rate = 1
-        actor_rate: _Rate = 10
-        trace_speed: _Factor = 1
-        """Multiplies the right-hand sides of the rule."""
-        rnn_critic_rate: _Rate = 0.1
-        rnn_actor_rate: _Rate = 0.3
-        rnn_hidden_rate: _Rate = 1
-        rnn_trace_speed: _Factor = 1
+        critic_rate: _Rate | None = None
+        """This and those below are by default as `ActorCritic` has them, tuned for causality."""
+        actor_rate: _Rate | None = None
+        trace_speed: _Factor | None = None
+        rnn_critic_rate: _Rate | None = None
+        rnn_actor_rate: _Rate | None = None
+        rnn_hidden_rate: _Rate | None = None
+        rnn_trace_speed: _Factor | None = None
 
     def prepare(self) -> None:
         super().prepare()
@@ -81,7 +81,7 @@ class Comparison(Acting):
     def _tuned(self, task: str, label: str, seed: int) -> ActorCritic:
         recurrent, settings = self.worlds[task].needs_memory, self.settings_for(label)
         tuned = {name: getattr(settings, setting(name, recurrent)) for name in TUNED[recurrent]}
-        return self.agent(task, label, seed, tuned)
+        return self.agent(task, label, seed, {name: value for name, value in tuned.items() if value is not None})
 
     def figures(self, results: Result) -> Iterator[Plot]:
         yield from figures.curves(results, self.worlds, list(self.rules))
