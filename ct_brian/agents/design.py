@@ -43,7 +43,7 @@ DEFAULT_LEARNING: dict[bool, dict[str, Any]] = {
         "critic_rate": 3,
         "actor_rate": 30,
     },
-    True: {"critic_rate": 0.1, "actor_rate": 0.3, "hidden_rate": 0.3},
+    True: {"critic_rate": 0.12, "actor_rate": 0.28, "hidden_rate": 1.6, "trace_speed": 0.91},
 }
 """By whether the agent is recurrent: what `actor-critic-tuning` finds for causality in swing-up and in t-maze."""
 
