@@ -17,7 +17,7 @@ from ct_brian.agents.design import Design, Learning
 from ct_brian.agents.stand_ins import StandIn
 from ct_brian.catalog.loading import load_world
 from ct_brian.catalog.simulation import simulate
-from ct_brian.catalog.world_group import build_world, set_stretch
+from ct_brian.catalog.world_group import build_world
 from ct_brian.catalog.worlds import Stretch, World
 from ct_brian.errors import DivergedError, InputError
 from ct_brian.sequences import Array, require_counts
@@ -128,7 +128,7 @@ class ClosedLoop:
         steps = self._most_steps(trials, stretch)
         self.network.restore()
         brian2.seed(seed)
-        set_stretch(self._group, stretch)
+        self._group.set_stretch(stretch)
         self._circuit.set_learning(agent.learning, frozen=frozen, explore=explore)
         self._circuit.load(agent.weights, agent.ranges)
         self._group.variables["trial_limit"].set_value(trials)

@@ -16,7 +16,6 @@ _EQUATION = re.compile(
     r":(?P<unit>[A-Za-z0-9*/.\- \t]+)(?:\((?P<flags>[A-Za-z0-9_,\- ]*)\))?\s*"
 )
 _STATEMENT = re.compile(rf"(?P<name>{NAME})\s*(?P<operator>(?:[-+*/%]|//|\*\*)?=)(?!=)(?P<expression>.*)")
-_JUMPING = {"sign", "floor", "ceil", "int", "clip"}
 
 
 @dataclass(frozen=True)
@@ -111,11 +110,6 @@ class ParsedModel:
     def is_random(self) -> bool:
         """Whether it reads white noise or draws random numbers."""
         return any(map(is_white_noise, self.reads)) or any(RANDOM & found.calls for found in self._expressions())
-
-    @property
-    def has_thresholds(self) -> bool:
-        """Whether it compares, rounds or clips, so that its result may be flat in a parameter, or jump."""
-        return any(found.compares or _JUMPING & found.calls for found in self._expressions())
 
     @property
     def reads_past(self) -> bool:

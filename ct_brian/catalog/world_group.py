@@ -24,7 +24,7 @@ dtrial_reward/dt = trial_pace*{rate} : 1
 trial : integer
 trial_success : boolean
 trial_streak : integer  # of successes
-trial_duration : second
+trial_duration : second  # of this trial, at the most
 trial_limit : integer  # no trial starts after this one,
 trial_goal : integer  # or after a streak as long as this
 trial_stretch_slow : 1
@@ -98,48 +98,63 @@ def build_world(
         namespace: Constants and functions that `extra` uses.
         **options: Passed to `ct.NeuronGroup`: `dt`, `name`, `method` and so on.
     """
-    model = load_world(world)
-    require_counts(size=size)
-    extra, defined = read_extra(extra)
-    constants = {**model.parameters, "trial_longest": model.duration, "trial_horizon": model.horizon}
-    for name in sorted({*defined, *(namespace or {})} & {*model.variables, *constants} - model.actions.keys()):
-        raise InputError(f"'{name}' is already a name of the world '{model.label}'. Rename yours.")
-    with errors_at("pause"):
-        if (pause := like(pause, 0.02 * second)) < 0:
-            raise InputError("it must not be negative.")
-    values = {key: str(model.parsed.values.get(key, getattr(model, key))) for key in model.expression_keys}
-    values = {key: text or ("0" if key == "payoff" else "False") for key, text in values.items()}
-    equations = f"{_equations(model, defined)}\n{extra}"
-    with blamed_on(model):
-        group = language.NeuronGroup(
-            size,
-            equations,
-            threshold="trial_ends",
-            reset="",
-            events={"start": _DUE},
-            namespace=constants | dict(namespace or {}),
-            **{"method": model.method or (("euler", "heun") if _is_noisy(equations) else "rk4")} | options,
-        )
-        built_from[group] = model
-        _check_units(model, group, values)
-        group.namespace["trial_pause"] = round(float(pause / group.clock.dt))
-        group.set_event_schedule("start", when="before_start", order=-3)
-        group.run_on_event("start", _start(model, group), when="before_start", order=-2)
-        group.run_regularly(_BEFORE_STEP.format(**values), when="before_start", order=-1)
-        group.run_regularly(_AFTER_STEP.format(**values), when="after_groups")
-        for name, value in model.starting_values().items():
-            group.state(name).set_item(slice(None), value, namespace={})
-    for name, value in {"trial_over": True, "trial_limit": _NEVER, "trial_goal": _NEVER}.items():
-        group.variables[name].set_value(value)
-    set_stretch(group, stretch)
-    return group
+    arguments = {"stretch": stretch, "pause": pause, "extra": extra, "namespace": namespace}
+    return ModelWorlds(size, load_world(world), **arguments, **options)
 
 
-def set_stretch(group: Any, stretch: Stretch) -> None:
-    """Sets how many times slower the worlds of this group run."""
-    slow, fast = cast(World, built_from[group]).stretches(stretch)
-    group.variables["trial_stretch_slow"].set_value(slow)
-    group.variables["trial_stretch_fast"].set_value(fast)
+class ModelWorlds(language.NeuronGroup):
+    """Worlds of a model, before their first trial. `build_world` describes the arguments."""
+
+    def __init__(
+        self,
+        N: int,
+        model: World,
+        *,
+        stretch: Stretch = 1,
+        pause: Any = 0 * second,
+        extra: Any = "",
+        namespace: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        require_counts(size=N)
+        extra, defined = read_extra(extra)
+        constants = {**model.parameters, "trial_longest": model.duration, "trial_horizon": model.horizon}
+        for name in sorted({*defined, *(namespace or {})} & {*model.variables, *constants} - model.actions.keys()):
+            raise InputError(f"'{name}' is already a name of the world '{model.label}'. Rename yours.")
+        with errors_at("pause"):
+            if (pause := like(pause, 0.02 * second)) < 0:
+                raise InputError("it must not be negative.")
+        values = {key: str(model.parsed.values.get(key, getattr(model, key))) for key in model.expression_keys}
+        values = {key: text or ("0" if key == "payoff" else "False") for key, text in values.items()}
+        equations = f"{_equations(model, defined)}\n{extra}"
+        with blamed_on(model):
+            super().__init__(
+                N,
+                equations,
+                threshold="trial_ends",
+                reset="",
+                events={"start": _DUE},
+                namespace=constants | dict(namespace or {}),
+                **{"method": model.method or (("euler", "heun") if _is_noisy(equations) else "rk4")} | options,
+            )
+            built_from[self] = model
+            _check_units(model, self, values)
+            self.namespace["trial_pause"] = round(float(pause / self.clock.dt))
+            self.set_event_schedule("start", when="before_start", order=-3)
+            self.run_on_event("start", _start(model, self), when="before_start", order=-2)
+            self.run_regularly(_BEFORE_STEP.format(**values), when="before_start", order=-1)
+            self.run_regularly(_AFTER_STEP.format(**values), when="after_groups")
+            for name, value in model.starting_values().items():
+                self.state(name).set_item(slice(None), value, namespace={})
+        for name, value in {"trial_over": True, "trial_limit": _NEVER, "trial_goal": _NEVER}.items():
+            self.variables[name].set_value(value)
+        self.set_stretch(stretch)
+
+    def set_stretch(self, stretch: Stretch) -> None:
+        """Sets how many times slower the worlds run from now on."""
+        slow, fast = cast(World, built_from[self]).stretches(stretch)
+        self.variables["trial_stretch_slow"].set_value(slow)
+        self.variables["trial_stretch_fast"].set_value(fast)
 
 
 def _equations(world: World, defined: set[str]) -> str:

@@ -25,6 +25,7 @@ class World(Model):
     supplied = "t_trial"
     statement_keys = ("start",)
     expression_keys = ("end", "payoff", "success", "slow")
+    group_class = "ct_brian.catalog.world_group:ModelWorlds"
     built_in = BUILT_IN | {"trial", "trial_reward"}
     reads_hint = "What an agent sets goes under [actions]."
 

@@ -10,7 +10,6 @@ import numpy as np
 from brian2 import StateMonitor
 from numpy.typing import ArrayLike
 from pydantic import Field
-from scipy.signal import lfilter
 
 from ct_brian.catalog.build import simulate
 from ct_brian.catalog.devices import using_device
@@ -195,6 +194,8 @@ class ValueNetwork:
 
     def _check_returns(self, episodes: Episodes) -> float:
         """Refuses returns that the output cannot reach, and gives their size."""
+        from scipy.signal import lfilter  # which loads much of SciPy, and few who import this module need
+
         (low, high), size = self._limits, 1.0
         for index, rewards in enumerate(episodes.rewards):
             returns = lfilter([1], [1, -self.options.discount], rewards[::-1])

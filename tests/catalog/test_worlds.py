@@ -52,7 +52,7 @@ def test_a_stretch_or_a_pause_changes_real_time_alone(stretch, pause, period):
 
 def test_noise_keeps_the_worlds_time():
     world = walk(equations="dx/dt = push/second + xi/sqrt(second) : 1\nreward = 0 : 1", end="", payoff="")
-    group = ct.build_world(world, 4000, stretch=4, dt=100 * ms)
+    group = ct.NeuronGroup(4000, world, stretch=4, dt=100 * ms)
     ct.simulate(Network(group), 4 * second)
     assert group.x[:].var() == pytest.approx(1, rel=0.1)
 

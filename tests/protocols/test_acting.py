@@ -35,7 +35,7 @@ def test_a_users_world_and_rule_are_compared_and_a_diverged_seed_is_recorded(hom
     ct.load_model("rise").save("mine.toml")
     rules = ["mine.toml", ct.make_rule("dc/dt = (x + 50*c)/second : 1 (clock-driven)", label="wild")]
     settings = {"tasks": home, "trials": 100, "regions": [2, 0.5]}
-    result = ct.run_experiment("actor-critic", rules=rules, seeds=2, settings=settings, jobs=1, out="out")
+    result = ct.run_experiment("actor-critic", rules=rules, seeds=2, jobs=1, out="out", **settings)
     assert list(result.table)[:5] == ["task", "rule", "stretch", "stretch_fast", "seed"]
     assert result.values("solved", rule="mine").tolist() == [1] * 4
     assert (result.values("trials_to_solve", rule="mine") >= 10).all()
@@ -48,7 +48,7 @@ def test_a_users_world_and_rule_are_compared_and_a_diverged_seed_is_recorded(hom
 
 def test_tuning_gives_the_candidate_that_cost_least(home):
     settings = {"tasks": home, "trials": 60, "candidates": 4, "first_seeds": 1, "finalists": 2}
-    result = ct.run_experiment("actor-critic-tuning", rules="eligibility", seeds=2, settings=settings, jobs=1)
+    result = ct.run_experiment("actor-critic-tuning", rules="eligibility", seeds=2, jobs=1, **settings)
     costs = result.rows("cost").pivot(index="candidate", columns="seed", values="value")
     finalists = costs.dropna()
     assert len(costs) == 4 and sorted(finalists[0]) == sorted(costs[0])[:2]
@@ -66,7 +66,7 @@ def test_tuning_gives_the_candidate_that_cost_least(home):
 )
 def test_what_cannot_run_is_refused(settings, message):
     with pytest.raises(ct.InputError, match=message):
-        ct.run_experiment("actor-critic", settings=settings)
+        ct.run_experiment("actor-critic", **settings)
 
 
 def test_verdicts_say_no_more_than_their_intervals():
@@ -99,7 +99,7 @@ def test_the_age_of_a_trace_is_the_time_since_its_neuron_changed():
 
 @pytest.mark.long
 def test_an_eligibility_trace_has_one_age_in_every_layer():
-    result = ct.run_experiment("corridor-depth", rules="eligibility", seeds=1, settings={"episodes": 2}, jobs=1)
+    result = ct.run_experiment("corridor-depth", rules="eligibility", seeds=1, episodes=2, jobs=1)
     for layer in ("lower", "upper", "output"):
         assert result.values(f"age_{layer}") == pytest.approx(49, abs=0.5)
 
