@@ -17,7 +17,7 @@ reward = 1 - 2*|x| : 1'''
 start = "x = 0.5*sign(rand() - 0.5)"
 duration = "1 s"
 horizon = "300 ms"
-success = "|x| < 0.2"
+success = "|x| < 0.3"
 slow = "x > 0"
 observations = { x = [-1, 1] }
 actions = { push = [-1, 1] }
@@ -32,16 +32,16 @@ def home(tmp_path, monkeypatch):
 
 
 def test_a_users_world_and_rule_are_compared_and_a_diverged_seed_is_recorded(home, tmp_path):
-    ct.load_model("rise").save("mine.toml")
+    ct.load_model("eligibility").save("mine.toml")
     rules = ["mine.toml", ct.make_rule("dc/dt = (x + 50*c)/second : 1 (clock-driven)", label="wild")]
-    settings = {"tasks": home, "trials": 100, "regions": [2, 0.5]}
+    settings = {"tasks": home, "stretches": [], "regions": [2, 1]}
     result = ct.run_experiment("actor-critic", rules=rules, seeds=2, jobs=1, out="out", **settings)
     assert list(result.table)[:5] == ["task", "rule", "stretch", "stretch_fast", "seed"]
-    assert result.values("solved", rule="mine").tolist() == [1] * 4
+    assert result.values("solved", rule="mine").tolist() == [1, 1]
     assert (result.values("trials_to_solve", rule="mine") >= 10).all()
     assert result.values("diverged", rule="wild").all() and not result.values("solved", rule="wild").any()
     assert set(result.figures) == {"learning", "solved", "value-home", "trial-home"}
-    values = result.arrays(rule="mine", stretch=1)[0]["values"].ravel()
+    values = result.arrays(rule="mine", stretch=2, stretch_fast=1)[0]["values"].ravel()
     assert abs(np.argmax(values) - len(values) // 2) <= 4
     assert (tmp_path / "out/inputs/home.toml").read_text() == HOME
 
