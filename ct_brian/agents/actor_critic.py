@@ -71,7 +71,9 @@ class ActorCritic:
         self.learning = Learning.parse(DEFAULT_LEARNING[self.design.recurrent] | learning, "ActorCritic")
         self._random = random = np.random.default_rng(seed)
         shapes = self.design.shapes
-        self.weights = {name: _FIRST_WEIGHT * random.uniform(-1, 1, shapes[name]) for name in ("critic", "actor")}
+        self.weights: dict[str, Array] = {
+            name: _FIRST_WEIGHT * random.uniform(-1, 1, shapes[name]) for name in ("critic", "actor")
+        }
         if recurrent:
             self.weights["inputs"], self.weights["feedback"] = first_weights(*shapes["inputs"][::-1], random)
             self.weights["bias"] = np.zeros(shapes["bias"])

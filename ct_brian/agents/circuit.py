@@ -79,6 +79,9 @@ class AgentCircuit:
     def set_learning(self, learning: Learning, *, frozen: bool, explore: bool) -> None:
         """Sets the rates and the noise."""
         on = not frozen
+        # dV/dt includes the critic's own learning, which so feeds back with the gain rate*sum(x**2). Along a single
+        # observation fewer fields overlap, and that sum is twice as large as with two.
+        on_critic = on / (2 if len(self.design.observations) == 1 and not self.design.recurrent else 1)
         both = {
             _SPEED: learning.trace_speed,
             # Eq. 13 and 15 take an error that lasts; a TD error is what came of it in one step.
@@ -89,7 +92,7 @@ class AgentCircuit:
             "step_persistence": math.exp(-float(self.design.dt / learning.exploration_time)),
         }
         for group, values in (
-            (self.critic, both | {"step_rate": on * learning.critic_rate, "step_sensitivity": 1.0}),
+            (self.critic, both | {"step_rate": on_critic * learning.critic_rate, "step_sensitivity": 1.0}),
             (self.actor, both | {"step_rate": on * learning.actor_rate} | noise),
             (self.hidden, {_SPEED: learning.trace_speed} if self.design.recurrent else {}),
         ):

@@ -52,7 +52,7 @@ class GymWorld(StandIn):
         import gymnasium
 
         try:
-            self.environment = gymnasium.make(environment) if isinstance(environment, str) else environment
+            self.environment: Any = gymnasium.make(environment) if isinstance(environment, str) else environment
         except gymnasium.error.Error as error:
             raise InputError(f"Gymnasium cannot make '{environment}': {error}") from error
         timing, spec = _Timing.parse({"step": step, "horizon": horizon}, "GymWorld"), self.environment.spec
@@ -65,7 +65,10 @@ class GymWorld(StandIn):
             raise InputError(f"The actions of '{label}' are {done}, and an agent needs a bounded Box, or Discrete.")
         observations = _observations(label, _bounds(seen), dict(ranges or {}))
         actions = {
-            f"action{k}": ends for k, ends in enumerate([(0, int(done.n))] if self._is_discrete else _bounds(done))
+            f"action{k}": ends
+            for k, ends in enumerate(
+                [(0, int(done.n))] if isinstance(done, gymnasium.spaces.Discrete) else _bounds(done)
+            )
         }
         defaults = {
             "label": label,

@@ -127,6 +127,7 @@ class ModelWorlds(language.NeuronGroup):
         values = {key: str(model.parsed.values.get(key, getattr(model, key))) for key in model.expression_keys}
         values = {key: text or ("0" if key == "payoff" else "False") for key, text in values.items()}
         equations = f"{_equations(model, defined)}\n{extra}"
+        options.setdefault("method", model.method or (("euler", "heun") if _is_noisy(equations) else "rk4"))
         with blamed_on(model):
             super().__init__(
                 N,
@@ -135,7 +136,7 @@ class ModelWorlds(language.NeuronGroup):
                 reset="",
                 events={"start": _DUE},
                 namespace=constants | dict(namespace or {}),
-                **{"method": model.method or (("euler", "heun") if _is_noisy(equations) else "rk4")} | options,
+                **options,
             )
             built_from[self] = model
             _check_units(model, self, values)

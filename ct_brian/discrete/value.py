@@ -161,7 +161,7 @@ class ValueNetwork:
 
         It is 1 where nothing is divided: before learning, without `normalise`, or for a rule that reads no change.
         """
-        spans = [np.ones(size) for size, _ in self._shapes]
+        spans: list[Array] = [np.ones(size) for size, _ in self._shapes]
         for (index, name), high in self._ranges.items():
             if name == "o_high" and index and np.isfinite(high).all():
                 spans[index - 1] = high - self._ranges[index, "o_low"]

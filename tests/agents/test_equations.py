@@ -50,7 +50,7 @@ def literal(weights, noises, causality, stretch):
                 w["inputs"] += DT / TAU * delta[:, None] * c_in
                 w["feedback"] += DT / TAU * delta[:, None] * c_back
                 c_in, c_back, v = awake * c_in, awake * c_back, awake * v
-            w["critic"] += LEARNING["critic_rate"] * td * traces[0, :-1]
+            w["critic"] += LEARNING["critic_rate"] / (1 if recurrent else 2) * td * traces[0, :-1]
             bias += recurrent * LEARNING["critic_rate"] * td * traces[0, -1]
             w["actor"] += LEARNING["actor_rate"] * td * traces[1, :-1]
             if moved:

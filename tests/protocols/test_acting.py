@@ -84,7 +84,7 @@ def test_verdicts_say_no_more_than_their_intervals():
     kinds = {"e": "eligibility", "c": "causality", "s": "smoothed", "n": "no-trace", "mine": "other"}
     claims = verdicts.claims(ct.Result(pd.DataFrame(rows), [], dict), {"a": 100}, kinds)
     found = {" ".join(claim.statement.split()[:3]): claim for claim in claims}
-    assert (found["s beats e"].verdict, found["s beats e"].measured) == ("holds", "-20 (-20 to -20) trials")
+    assert (found["s beats e"].verdict, found["s beats e"].measured) == ("holds", "-20.0 (-20.0 to -20.0) trials")
     assert found["c beats e"].verdict == found["mine solves a"].verdict == "cannot tell"
     assert found["mine beats e"].verdict == "does not hold"
     assert found["c solves a"].verdict == found["c beats n"].verdict == "holds"

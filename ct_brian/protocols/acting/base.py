@@ -94,9 +94,11 @@ class Acting(Protocol):
         """The most trials in this world."""
         return getattr(self.settings, setting("trials", self.worlds[task].needs_memory))
 
-    def agent(self, task: str, label: str, seed: int, tuned: dict[str, float]) -> ActorCritic:
+    def agent(self, task: str, label: str, seed: int, tuned: dict[str, Any]) -> ActorCritic:
         """A new agent. One seed gives every rule the same weights."""
         world, settings = self.worlds[task], self.settings_for(label)
+        if settings.learns == "outputs":
+            tuned = tuned | {"hidden_rate": 0}
         return ActorCritic(
             world,
             self.rules[label],
@@ -106,7 +108,7 @@ class Acting(Protocol):
             seed=seed,
             exploration=settings.exploration,
             exploration_time=settings.exploration_time,
-            **tuned | ({"hidden_rate": 0} if settings.learns == "outputs" else {}),
+            **tuned,
         )
 
     def train(self, loop: ClosedLoop, agent: ActorCritic, seed: int, stretch: Any = 1) -> History:

@@ -57,7 +57,8 @@ class Comparison(Acting):
     def run(self, task: Task) -> Outcome:
         name, label, pace = task["task"], task["rule"], (task["stretch"], task["stretch_fast"])
         loop = ClosedLoop(self._tuned(name, label, 0), self.worlds[name])
-        rows, notes, arrays = [], [], {}
+        rows, notes = [], []
+        arrays: dict[str, Any] = {}
         rewards = np.full((len(self.seeds), self.limit(name)), np.nan)
         for seed, curve in zip(self.seeds, rewards, strict=True):
             agent = self._tuned(name, label, seed)

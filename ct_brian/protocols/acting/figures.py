@@ -29,11 +29,15 @@ def portrait(before: ActorCritic, after: ActorCritic, world: World, pace: Any, s
         assert recording is not None
         arrays |= {name: recording.to_numpy(float), "columns": recording.columns.to_numpy(str)}
     if not world.needs_memory:
-        lines = [np.linspace(*map(float, ends), _GRID) for ends in world.observations.values()]
+        lines = [_grid(ends) for ends in world.observations.values()]
         mesh = np.meshgrid(*lines[:2], *(line[_GRID // 2] for line in lines[2:]), indexing="ij")
         values = after.values(np.column_stack([axis.ravel() for axis in mesh]))
         arrays["values"] = world.value_scale * values.reshape(mesh[0].shape[:2])
     return arrays
+
+
+def _grid(ends: tuple[Any, Any]) -> np.ndarray:
+    return np.linspace(float(ends[0]), float(ends[1]), _GRID)
 
 
 def curves(results: Result, worlds: Mapping[str, World], labels: list[str]) -> Iterator[Plot]:
@@ -57,9 +61,7 @@ def curves(results: Result, worlds: Mapping[str, World], labels: list[str]) -> I
         )
         title = plain(f"{task['task']}, {pace_text(*pace)}")
         earned.flat[place].set(title=title, xlabel="trial", ylabel="reward in a trial")
-        shares.flat[place].set(
-            title=title, xlabel="trial", ylabel="share of seeds that have solved it", ylim=(-0.04, 1.04)
-        )
+        shares.flat[place].set(title=title, xlabel="trial", ylabel="share of seeds solved", ylim=(-0.04, 1.04))
     for figure in (learning, solving):
         legend_below(figure, columns=6)
     caption = (
@@ -132,7 +134,7 @@ def _values(world: World, shown: Mapping[str, Arrays], looks: Mapping[str, Any])
             axis.set(xlabel=_label(across, world), ylabel=_label(others[0][0], world), xlim=extent[:2], ylim=extent[2:])
             figure.colorbar(image, ax=axis, label="value")
         else:
-            axis.plot(np.linspace(*map(float, span), _GRID), arrays["values"], color=looks[label]["color"])
+            axis.plot(_grid(span), arrays["values"], color=looks[label]["color"])
             axis.set(xlabel=_label(across, world), ylabel="value")
         axis.set_title(_title(label, arrays))
     caption = f"The critic's value after learning {world.label}"

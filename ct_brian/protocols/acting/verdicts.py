@@ -53,7 +53,7 @@ def _share(solved: pd.Series) -> tuple[str, Interval]:
 
 
 def _trials(interval: Interval, sign: str = "") -> str:
-    return f"{interval.mean:{sign}.0f} ({interval.low:{sign}.0f} to {interval.high:{sign}.0f})"
+    return f"{interval.mean:{sign}.1f} ({interval.low:{sign}.1f} to {interval.high:{sign}.1f})"
 
 
 def table(results: Result, limits: Mapping[str, int]) -> pd.DataFrame:
@@ -78,7 +78,9 @@ def claims(results: Result, limits: Mapping[str, int], kinds: Mapping[str, str])
         for rule, own in agents.groupby("rule", sort=False):
             measured, share = _share(own["solved"])
             if kinds[rule] == "nothing":
-                yield Claim(f"With frozen weights, {rule} solves {case} in no seed", measured, not own["solved"].any())
+                yield Claim(
+                    f"{rule}, which learns nothing, solves {case} in no seed", measured, not own["solved"].any()
+                )
             if kinds[rule] not in _RIVALS:
                 continue
             yield claim(f"{rule} solves {case} in most seeds", measured, share.exceeds(0.5))
