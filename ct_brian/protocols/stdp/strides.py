@@ -35,8 +35,9 @@ from ct_brian.protocols.stdp.stimulation import (
 
 _COARSE, _FINE = (1 * ms, 1.3), (0.1 * ms, 1.04)  # the first stride after a spike, and each one over the last
 _LANES = (300, 4000)  # the synapses of a search's network; for fewer, the engine would compile it anew
-_MOST_AT_ONCE = 200_000  # synapses, in a network that serves only once
 _WORK = 2_000_000  # steps times synapses: with less, a run would be mostly overhead
+_MOST_WORK = 100_000_000  # the same, for a network that serves only once: each synapse may have steps of its own
+_MOST_GRIDS = 5000  # that are kept
 
 
 @dataclass(frozen=True)
@@ -122,14 +123,14 @@ class StridedBench:
     def searched(self, sets: ParameterSets, *, fine: bool) -> np.ndarray:
         """The same, for many calls that vary the same parameters. They share one network, on the engine."""
         patterns, starts = len(self._ends), self._rule.parsed.values.values()
+        steps = max(len(self._grid_of(0, pattern, fine).steps) for pattern in range(patterns))
         with own_run("ct_brian"):
             if self._rule.delay in sets.of_rule or any(value.names & sets.of_rule.keys() for value in starts):
-                pieces = -(-sets.count * patterns // _MOST_AT_ONCE)
+                pieces = -(-sets.count * patterns * steps // _MOST_WORK)
                 count = max(-(-sets.count // pieces), -(-_LANES[0] // patterns))
                 parts = [self._rig(sets.part(first, count), fine).run() for first in range(0, sets.count, count)]
                 return np.hstack(parts)[:, : sets.count]
             if fine not in self._kept:
-                steps = max(len(self._grid_of(0, pattern, fine).steps) for pattern in range(patterns))
                 copies = -(-int(np.clip(_WORK // steps, *_LANES)) // patterns)
                 self._kept = {fine: self._rig(sets.part(0, copies), fine)}
                 self._kept[fine].network.store()
@@ -178,7 +179,7 @@ class StridedBench:
             before = before[before < end]
             steps = self._grid(np.union1d(before, after), end, fine)
             grid = _Grid(steps, (np.searchsorted(steps, before), np.searchsorted(steps, after)))
-            if fine and delay:  # too large to keep for every delay
+            if (fine and delay) or len(self._grids) > _MOST_GRIDS:
                 return grid
             self._grids[delay, pattern, fine] = grid
         return self._grids[delay, pattern, fine]
