@@ -21,8 +21,13 @@ def with_crossings(rule: Rule, pace: str) -> Rule:
     """
     parsed, shares = rule.parsed, _Shares(rule, pace)
     equations = dict(parsed.equations)
+    at_instants = {rule.readout}.union(*(line.reads for block in parsed.statements.values() for line in block))
+    for _ in equations:  # a term that is read at a spike is on or off
+        at_instants = at_instants.union(
+            *(line.reads for line in equations.values() if line.is_term and line.name in at_instants)
+        )
     for name, line in parsed.equations.items():
-        if line.expression and line.expression.compares:
+        if line.expression and line.expression.compares and not (line.is_term and name in at_instants):
             text = ast.unparse(shares.visit(ast.parse(str(line.expression), mode="eval")))
             equations[name] = replace(line, expression=line.expression.read(text))
             for new, text in shares.terms.items():
@@ -65,7 +70,8 @@ class _Shares(ast.NodeTransformer):
         }:
             margin = margin.substituted(terms)
         moving = [name for name in margin.names & lines.keys() if lines[name].is_differential]
-        if not moving or not (unit := self._unit(tree)) or self._is_switched(moving):
+        is_own = not any(name in ("x", "dx") or name.endswith(("_pre", "_post")) for name in margin.names)
+        if not moving or not is_own or not (unit := self._unit(tree)) or self._is_switched(moving):
             return None
         after = margin.substituted({name: f"{name} + ({lines[name].expression})*dt" for name in moving})
         own = f"crossing_{len(self.terms) // 3}"

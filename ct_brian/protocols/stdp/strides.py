@@ -122,10 +122,11 @@ class StridedBench:
 
     def searched(self, sets: ParameterSets, *, fine: bool) -> np.ndarray:
         """The same, for many calls that vary the same parameters. They share one network, on the engine."""
-        patterns, starts = len(self._ends), self._rule.parsed.values.values()
+        patterns, parsed = len(self._ends), self._rule.parsed
+        at_start = {leaf for value in parsed.values.values() for name in value.names for leaf in parsed.leaves(name)}
         steps = max(len(self._grid_of(0, pattern, fine).steps) for pattern in range(patterns))
         with own_run("ct_brian"):
-            if self._rule.delay in sets.of_rule or any(value.names & sets.of_rule.keys() for value in starts):
+            if self._rule.delay in sets.of_rule or at_start & sets.of_rule.keys():
                 pieces = -(-sets.count * patterns * steps // _MOST_WORK)
                 count = max(-(-sets.count // pieces), -(-_LANES[0] // patterns))
                 parts = [self._rig(sets.part(first, count), fine).run() for first in range(0, sets.count, count)]

@@ -34,10 +34,18 @@ def test_the_time_above_a_threshold_has_no_steps(condition):
 
 
 @pytest.mark.parametrize(
-    "rule", [timer("int(x > 0.5)"), timer("floor(u/level)"), timer("Theta(u - level)", "w += int(u > level)")]
+    "rule", [timer("int(u > x*mV)"), timer("floor(u/level)"), timer("Theta(u - level)", "w += int(u > level)")]
 )
 def test_other_thresholds_are_known_to_jump(rule):
     assert strided(rule, [pairing(10 * ms)]).can_jump
+
+
+def test_a_threshold_that_a_spike_reads_stays_on_or_off():
+    equations = "dr/dt = -r/(20*ms) : 1 (event-driven)\nabove = int(r > 0.5) : 1\ngain = 3*above : 1\nw : 1"
+    rule = ct.make_rule(equations, on_pre="r += 1", on_post="w += gain", readout="w")
+    with ct.using_device("strict"):
+        found = strided(rule, [pairing(delta * ms) for delta in (5, 13, 14, 60)]).changes(ParameterSets(), fine=True)
+    assert found.ravel().tolist() == [3, 3, 0, 0]
 
 
 def test_a_reused_network_gives_what_a_new_one_does():
