@@ -39,8 +39,8 @@ def with_crossings(rule: Rule, pace: str) -> Rule:
 
 def can_jump(parsed: ParsedModel) -> bool:
     """Whether the model compares or rounds, so that a small change of a parameter may bring a jump."""
-    lines = [*parsed.equations.values(), *(line for block in parsed.statements.values() for line in block)]
-    code = [*(line.expression for line in lines if line.expression), *parsed.values.values()]
+    code = [*(line.expression for line in parsed.equations.values() if line.expression), *parsed.values.values()]
+    code += [line.expression for block in parsed.statements.values() for line in block]
     return any(expression.compares or _JUMPING & expression.calls for expression in code)
 
 

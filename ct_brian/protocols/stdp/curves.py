@@ -47,7 +47,7 @@ def _against_interval(data: Dataset, rows: list[int]) -> Curve:
     first, deltas = data.conditions[rows[0]], [data.conditions[row].delta or 0.0 for row in rows]
     reach = min(_REACH_MS, 500 / first.rate) if first.repeats > 1 else _REACH_MS
     reach = max(reach, *map(abs, deltas))
-    drawn = np.union1d(np.round(np.linspace(-reach, reach, 21)), [-1, 1, *deltas])
+    drawn = np.union1d(np.round(np.linspace(-reach, reach, 51)), [-1, 1, *deltas])
     conditions = [replace(first, pre=(0.0,), post=(delta,)) for delta in drawn]
     return Curve("post − pre (ms)", f"pairs at {first.rate:g} Hz{first.currents}", rows, deltas, drawn, conditions)  # noqa: RUF001
 
@@ -56,7 +56,7 @@ def _against_rate(data: Dataset, rows: list[int]) -> Curve:
     """Between two measured rates, a condition has the bursts and sweeps of the higher."""
     measured = sorted((data.conditions[row] for row in rows), key=lambda one: one.rate)
     rates = [one.rate for one in measured]
-    drawn = np.union1d(np.linspace(0, rates[-1], 11)[1:].round(6), rates)
+    drawn = np.union1d(np.linspace(0, rates[-1], 21)[1:].round(6), rates)
     conditions = [replace(measured[np.searchsorted(rates, rate)], rate=rate) for rate in drawn[drawn >= rates[0]]]
     fitting = [one for one in conditions if (one.repeats - 1) / one.rate < float(one.more.get("period", np.inf))]
     at, delta = [data.conditions[row].rate for row in rows], measured[0].delta or 0

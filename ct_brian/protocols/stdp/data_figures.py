@@ -51,7 +51,7 @@ def _curves(name: str, data: Dataset, panels: list[Curve], lines: list[tuple[Arr
         axes.set_ylabel("relative change of the weight")
     legend_below(figure, _LINES + 1)
     which = "fitted to all the points" if is_fitted else "as its file has it"
-    caption = f"{PUBLISHED.get(data.name, data.name)}. Each line is a rule, {which}."
+    caption = f"{PUBLISHED.get(data.name, data.name)}. Each line is a rule, {which}, and may leave the panel."
     has_noise = any(arrays["noise"].any() for arrays, _ in lines)
     return Plot(name, figure, caption + " A band is the 95% interval of its mean over noise." * has_noise)
 

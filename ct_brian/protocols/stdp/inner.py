@@ -49,9 +49,10 @@ def inner_figure(courses: Mapping[str, Arrays], looks: Mapping[str, Any], which:
     figure.set_figheight(figure.get_figheight() + 0.5)
     for row, (label, arrays) in zip(grid, courses.items(), strict=True):
         for axes, name, (leading, following) in zip(row, arrays["inner_names"], arrays["inner"], strict=False):
-            axes.plot(arrays["inner_t"], following, color=GREY, linewidth=1, linestyle="--")
-            axes.plot(arrays["inner_t"], leading, color=looks[label]["color"])
-            axes.set_title(plain(name), loc="left", pad=2)
+            factor = 1e3 if name.endswith("(V)") else 1
+            axes.plot(arrays["inner_t"], factor * following, color=GREY, linewidth=1, linestyle="--")
+            axes.plot(arrays["inner_t"], factor * leading, color=looks[label]["color"])
+            axes.set_title(plain(name.replace("(V)", "(mV)")), loc="left", pad=2)
             axes.ticklabel_format(axis="y", useOffset=False, style="plain")
             axes.tick_params(labelsize="small")
         for axes in row[len(arrays["inner"]) :]:
