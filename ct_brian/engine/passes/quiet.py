@@ -65,7 +65,8 @@ def decay(buffer: Buffer, ops: list[Op], copies: int = _MOST_COPIES) -> tuple[fl
     """
     for loop in (op for op in ops if isinstance(op, Loop) and op.size and not op.wiring and buffer in op.writes):
         for store in (store for store in loop.stores if store.buffer is buffer and not store.add):
-            form = linear_forms(loop.nodes)[store.value] if store.value.op != "load" else {store.value: ir.literal(1.0)}
+            is_copy = store.value.op == "load"
+            form: Form = {store.value: ir.literal(1.0)} if is_copy else linear_forms(loop.nodes)[store.value]
             terms = [term for term in form if term is not None]
             if len(terms) != 1 or terms[0].op != "load" or not all(factor.constant for factor in form.values()):
                 continue
