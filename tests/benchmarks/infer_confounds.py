@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from inference import scenes
 
 
-def main(count=20, first=5000):
+def main(count=20, first=6000):
     for kind, methods in ((scenes.SPIKES, ("trace", "correlogram", "granger")), (scenes.SIGNALS, ("trace", "granger"))):
         print(f"| Scene | Edges | {' | '.join(methods)} |")
         for name, scene in kind.items():
