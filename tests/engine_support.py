@@ -59,6 +59,7 @@ def every_pass():
     )
     lowest |= dict.fromkeys(("FEWEST_UNCACHED_VALUES", "SYNAPSES_TO_COLLECT", "SYNAPSES_TO_HOIST", "QUIET_SHARE"), 0)
     lowest |= {"COST_FOR_A_NEURON_TABLE": 2, "COST_FOR_A_SYNAPSE_TABLE": 2, "COLLECTED_WORK": np.inf}
+    lowest |= {"FEWEST_SHARING": 1, "COST_FOR_A_SHARED_TABLE": 1}
     with mock.patch.multiple(limits, **lowest, SHORTEST_RUN=2, NAP=1, WORK_FOR_A_THREAD=0.01):
         yield
 

@@ -179,3 +179,19 @@ def test_no_term_fails_for_a_neuron_without_synapses():
         return [source, target, synapses]
 
     assert_matches_numpy(build, 1 * ms, 1e-12)
+
+
+def test_an_output_is_computed_once_for_all_who_read_it_between_two_changes():
+    def build():
+        model = "du/dt = (sin(t/ms + i) - u)/ms : 1\no = tanh(u) : 1\nfirst : 1\nother : 1\nlate : 1"
+        cells = b2.NeuronGroup(40, model, method="euler")
+        cells.run_regularly("first = o", when="start", order=0)
+        watcher = b2.StateMonitor(cells, "first", [0, 1], when="start", order=1)  # keeps the loops apart
+        cells.run_regularly("other = 2*o + first", when="start", order=2)
+        cells.run_regularly("first = 0", when="start", order=3)
+        cells.run_regularly("late = o", when="end")
+        return [cells, watcher]
+
+    loops = [op for op in schedule_of(build).step if isinstance(op, Loop)]
+    assert sum(any(expr.op == "tanh" for expr in op.nodes) for op in loops) == 2  # before u moves, and after
+    assert_matches_numpy(build, 2 * ms)

@@ -15,6 +15,7 @@ from ct_brian.engine.ops import Loop, Routine, Schedule
 from ct_brian.engine.passes.relocation import Relocated
 
 PASSES = ["queue_spikes", "choose_layouts", "fuse", "collect_terms", "hoist_neuron_terms", "hoist_constant_terms"]
+PASSES += ["share_terms"]
 PASSES += ["check_before_writing", "let_quiet_synapses_sleep", "pack_records", "pack_neuron_tables", "prefetch"]
 KERNELS = [f"rows {sides}" for sides in ("fixed unit", "unit fixed", "unit unit", "gathered fixed", "fixed gathered")]
 KERNELS += ["single synapses", "no synapses", "shared only", "rows side by side", "relocated", "on_pre", "on_post"]

@@ -15,6 +15,7 @@ from ct_brian.engine.passes.layout import choose_layouts
 from ct_brian.engine.passes.linear import collect_terms
 from ct_brian.engine.passes.parts import cut_into_parts
 from ct_brian.engine.passes.records import pack_neuron_tables, pack_records, prefetch
+from ct_brian.engine.passes.share import share_terms
 from ct_brian.engine.passes.sleep import let_quiet_synapses_sleep
 
 
@@ -29,6 +30,8 @@ def optimise(schedule: Schedule, options: Options) -> None:
     if undisturbed:
         hoist_constant_terms(schedule)
     schedule.step = check_before_writing(schedule.step)
+    if not options.timed:
+        schedule.step = share_terms(schedule.step)
     if undisturbed:
         let_quiet_synapses_sleep(schedule)
     for ops in (schedule.step, schedule.setup, schedule.settle):

@@ -16,6 +16,10 @@ COST_FOR_A_NEURON_TABLE = 8
 COST_FOR_A_SYNAPSE_TABLE = 30  # which costs memory and bandwidth
 FEWEST_UNCACHED_VALUES = 4096  # in the tables that a synapse looks up, from which they outgrow the first cache
 
+# share
+FEWEST_SHARING = 16  # neurons
+COST_FOR_A_SHARED_TABLE = 30
+
 # sleep
 FEWEST_SLEEPERS = 2000  # synapses
 QUIET_SHARE = 0.5  # of the sources, above which the quiet ones fall asleep

@@ -159,7 +159,8 @@ class _Pairs:
         traces = {label: (rule, True) for label, rule in rules.items()}
         if printed := [rule for rule in rules.values() if same_equations(rule, "causality")]:
             traces[RAW] = printed[0], False
-        sides = [(self._causes, self._effects, causes), (self._effects, self._causes, effects)]
+        moments = [(outputs.mean(axis=1), outputs.std(axis=1)) for outputs in (causes, effects)]
+        sides = [(self._causes, self._effects, *moments[0]), (self._effects, self._causes, *moments[1])]
         built = {label: [self._traces(*trace, *side) for side in sides] for label, trace in traces.items()}
         self._network.add(list(built.values()))
         simulate(self._network, self._duration)
@@ -170,7 +171,7 @@ class _Pairs:
             margins[label] = np.asarray(forward.state(result)[:] - backward.state(result)[:])
         return margins
 
-    def _traces(self, rule: Rule, centred: bool, source: Any, target: Any, outputs: np.ndarray) -> Any:
+    def _traces(self, rule: Rule, centred: bool, source: Any, target: Any, mean: np.ndarray, spread: np.ndarray) -> Any:
         extra = "centre : 1 (constant)\nreach : 1 (constant)"
         if not rule.is_running_sum:
             extra += "\ndtotal/dt = readout/second : 1 (clock-driven)"
@@ -184,8 +185,8 @@ class _Pairs:
             namespace={"warm_up": WARM_UP * second},
             clock=source.clock,
         )
-        pre, spread = synapses.i[:], outputs.std(axis=1)
-        synapses.centre = outputs.mean(axis=1)[pre] * centred
+        pre = synapses.i[:]
+        synapses.centre = mean[pre] * centred
         synapses.reach = 1 / np.where(spread > 0, spread, np.inf)[pre]
         synapses.delay = self._delays * second
         return synapses
