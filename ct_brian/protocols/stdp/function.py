@@ -11,7 +11,7 @@ from pydantic import Field
 from ct_brian import Claim, InputError, Neuron, Outcome, Plot, Protocol, Result, Rule, Task, rows_of, using_device
 from ct_brian.protocols.stdp import function_figures
 from ct_brian.protocols.stdp.function_task import Learners, Learnt, TaskSettings, Test, around, as_written, learn
-from ct_brian.protocols.stdp.intervals import Interval, claim
+from ct_brian.protocols.stdp.intervals import Interval, claim, replicates
 from ct_brian.protocols.stdp.ranges import describe
 from ct_brian.protocols.stdp.settings import pairs_of, unused_keys
 
@@ -85,16 +85,16 @@ class Function(Protocol):
 
     def tables(self, results: Result) -> dict[str, pd.DataFrame]:
         tables: dict[str, list[Any]] = {}
-        tuned = []
+        tuned, over = [], "seeds" if len(self.seeds) > 1 else "networks"
         for case in _cases(results):
             tuned.append(case | {"tuned to": "; ".join(str(found["tuned"]) for found in results.arrays(**case))})
             rows = results.table.merge(pd.DataFrame([case]))
             for name, own in rows.groupby("input", sort=False):
                 found = {
-                    key: str(Interval.of_mean(values)) for key, values in own.groupby("metric", sort=False)["value"]
+                    key: str(Interval.of_mean(replicates(part))) for key, part in own.groupby("metric", sort=False)
                 }
                 row = {"rule": case["rule"], "neuron": case["neuron"], "input": name, **found}
-                tables.setdefault(f"{case['test']}: means over the networks, with 95% intervals", []).append(row)
+                tables.setdefault(f"{case['test']}: means over the {over}, with 95% intervals", []).append(row)
         return {title: pd.DataFrame(rows) for title, rows in {**tables, "Tuning": tuned}.items()}
 
     def claims(self, results: Result) -> Iterator[Claim]:
@@ -150,7 +150,7 @@ def _cases(results: Result) -> list[dict[str, str]]:
 
 def _claims(results: Result, case: dict[str, str], who: str, slowness: float) -> Iterator[Claim]:
     def values(metric: str, name: str = "usual") -> np.ndarray:
-        return results.values(metric, input=name, **case)
+        return replicates(results.rows(metric, input=name, **case))
 
     if case["test"] == "competition":
         peaks, usual, doubled = Interval.of_mean(values("two_peaks")), values("rate_hz"), values("rate_hz", "doubled")

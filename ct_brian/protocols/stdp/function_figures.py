@@ -10,7 +10,7 @@ from brian2 import ms
 
 from ct_brian import Plot, Result
 from ct_brian.protocols.stdp.function_task import SPREAD, START, latencies_of
-from ct_brian.protocols.stdp.intervals import Interval
+from ct_brian.protocols.stdp.intervals import Interval, replicates
 from ct_brian.style import GREY, legend_below, new_figure, plain, styles
 
 _BINS = np.linspace(0, 1, 21)
@@ -52,9 +52,9 @@ def firing(results: Result, rules: Iterable[str], slowness: float) -> Plot:
     )
     for axes, ((test, name), title) in zip(grid[0], columns.items(), strict=True):
         for row, (label, neuron) in enumerate(cases):
-            values = partial(results.values, rule=label, neuron=neuron, test=test, input=name)
-            before = values("latency_before_ms" if test == "latency" else "rate_before_hz")
-            after = before + values("latency_change_ms") if test == "latency" else values("rate_hz")
+            rows = partial(results.rows, rule=label, neuron=neuron, test=test, input=name)
+            before = replicates(rows("latency_before_ms" if test == "latency" else "rate_before_hz"))
+            after = before + replicates(rows("latency_change_ms")) if test == "latency" else replicates(rows("rate_hz"))
             if before.size:
                 colour, (mean, low, _) = styles(rules)[label]["color"], Interval.of_mean(after)
                 axes.plot([before.mean(), mean], [row, row], color=colour, linewidth=1, alpha=0.5)

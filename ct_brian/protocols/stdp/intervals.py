@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.stats import t as student
 
@@ -30,6 +31,12 @@ class Interval(NamedTuple):
     def exceeds(self, bound: float = 0) -> bool | None:
         """Whether the true value is above the bound; `None` if the interval has values on both sides of it."""
         return True if self.low > bound else False if self.high <= bound else None
+
+
+def replicates(rows: pd.DataFrame) -> np.ndarray:
+    """The independent values among rows of results. With several seeds, those are the means of each."""
+    by_seed = rows.groupby("seed")["value"].mean()
+    return (by_seed if len(by_seed) > 1 else rows["value"]).to_numpy()
 
 
 def claim(statement: str, measured: str, *parts: bool | None) -> Claim:

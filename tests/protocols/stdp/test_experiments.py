@@ -186,6 +186,14 @@ def test_a_verdict_follows_the_interval(lead, verdict):
     assert claim("", "", interval.exceeds(), True).verdict == verdict
 
 
+def test_networks_that_share_a_tuning_count_once_where_there_are_several():
+    small = {"inputs": 20, "networks": 3, "rounds": 0, "duration": "1 s", "slowness": 1.5, "dt": "1 ms"}
+    result = run("stdp-function", rules="pair-stdp", tests="latency", seeds=2, **small)
+    means = [values(result, "lead", input="usual", seed=seed).mean() for seed in (0, 1)]
+    assert str(Interval.of_mean(means)) in result.claims[0].measured
+    assert list(result.figures) == ["weights", "firing"]
+
+
 def test_a_running_sum_is_credited_with_what_each_trial_adds():
     settings = TaskSettings(inputs=4, turns=3, networks=2, input_rate="0 Hz", pause="2 s")
     with using_device("strict"):
