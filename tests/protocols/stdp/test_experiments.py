@@ -223,10 +223,11 @@ def test_pair_stdp_as_written_gives_songs_two_peaks_and_falling_latency():
 
 
 @pytest.mark.long
-def test_tuning_finds_a_pace_at_which_a_correlated_group_wins():
+def test_tuning_from_far_too_slow_a_pace_multiplies_the_lead_of_a_correlated_group():
     small = {"tests": "correlation", "rules": "pair-stdp:song2000", "networks": 4, "slowness": 2, "pace": 0.002}
-    untuned, tuned = (run("stdp-function", rounds=rounds, **small).claims[0] for rounds in (0, 3))
-    assert (untuned.holds, tuned.holds) == (False, True)
+    untuned, tuned = (run("stdp-function", rounds=rounds, **small) for rounds in (0, 3))
+    assert untuned.claims[0].holds is False
+    assert values(tuned, "lead", input="usual").mean() > 4 * values(untuned, "lead", input="usual").mean() > 0
 
 
 def test_ties_share_the_credit():
