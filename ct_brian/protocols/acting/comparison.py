@@ -76,6 +76,7 @@ class Comparison(Acting):
                 metrics["test_success"] = test.successes.sum() / self.settings.tests
                 if not arrays and pace == self.paces[0] and self.settings_for(label).learns == "all":
                     arrays = figures.portrait(self._tuned(name, label, seed), agent, loop.world, pace, seed)
+                    arrays["solved"] = history.solved
             rows += rows_of(metrics, seed=seed)
         return Outcome(rows, arrays | {"rewards": rewards}, list(dict.fromkeys(notes)))
 

@@ -51,7 +51,7 @@ def curves(results: Result, worlds: Mapping[str, World], labels: list[str]) -> I
         pace, rewards = (task["stretch"], task["stretch_fast"]), arrays["rewards"]
         place, trials = names.index(task["task"]) * len(paces) + paces.index(pace), np.arange(rewards.shape[1]) + 1
         solved_after = results.values("trials_to_solve", **task)
-        held = _held(rewards, results.values("solved", **task), worlds[task["task"]].streak)
+        held = _held(rewards, worlds[task["task"]].streak)
         earned.flat[place].plot(trials, held, **looks[task["rule"]])
         shares.flat[place].step(
             trials,
@@ -65,17 +65,16 @@ def curves(results: Result, worlds: Mapping[str, World], labels: list[str]) -> I
     for figure in (learning, solving):
         legend_below(figure, columns=6)
     caption = (
-        "The reward of each trial, averaged over seeds and neighbouring trials. A seed that has solved the task stops, "
-        "and keeps the mean of its last streak; one that diverges is left out from there on."
+        "The reward of each trial, averaged over seeds and neighbouring trials. A seed that has solved the task, or "
+        "has diverged, stops and keeps the mean of its last trials."
     )
     yield Plot("learning", learning, caption)
     yield Plot("solved", solving, "The share of seeds that have completed a streak of successes by each trial.")
 
 
-def _held(rewards: np.ndarray, solved: np.ndarray, streak: int) -> pd.Series:
+def _held(rewards: np.ndarray, streak: int) -> pd.Series:
     filled = pd.DataFrame(rewards.T)
-    for seed in np.flatnonzero(solved):
-        filled[seed] = filled[seed].fillna(filled[seed].dropna()[-streak:].mean())
+    filled = filled.fillna(filled.apply(lambda earned: earned.dropna()[-streak:].mean()))
     return filled.mean(axis=1).rolling(max(len(filled) // _POINTS_IN_A_WINDOW, 1), center=True, min_periods=1).mean()
 
 
@@ -115,7 +114,7 @@ def _label(name: str, world: World) -> str:
 
 
 def _title(label: str, arrays: Arrays) -> str:
-    return plain(f"{label}, seed {arrays['seed']}")
+    return plain(f"{label}, seed {arrays['seed']}{'' if arrays['solved'] else ' (not solved)'}")
 
 
 def _values(world: World, shown: Mapping[str, Arrays], looks: Mapping[str, Any]) -> tuple[Any, str]:
