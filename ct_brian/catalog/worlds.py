@@ -109,6 +109,8 @@ class World(Model):
                 raise InputError(f"actions: the agent sets '{name}', but it already has a meaning. Rename one of them.")
             if name not in self.parsed.reads and name not in equations:
                 raise InputError(f"actions: nothing reads '{name}'.{did_you_mean(name, self.parsed.reads)}")
+        if self.method in ("exact", "linear", "independent"):
+            raise InputError(f"method: '{self.method}' cannot follow a world's pace. Try 'exponential_euler'.")
         if self.payoff and not self.end:
             raise InputError("payoff: it is paid when 'end' is met, and the world has no 'end'.")
         if "reward" not in equations and not self.payoff:

@@ -99,6 +99,7 @@ def test_a_world_survives_its_file(tmp_path):
         ({"actions": {"push": (-1, 1), "x": (0, 1)}}, "the agent sets 'x'"),
         ({"actions": {"shove": (-1, 1)}}, "'push' is not defined.*under .actions"),
         ({"periodic": ["y"]}, "'y' is no observation"),
+        ({"method": "exact"}, "Try 'exponential_euler'"),
         ({"end": ""}, "has no 'end'"),
         ({"end": "x - 1"}, "end: .*condition"),
         ({"payoff": "x*mV"}, "payoff: .*unit"),
