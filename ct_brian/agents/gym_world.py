@@ -64,12 +64,8 @@ class GymWorld(StandIn):
         if not (self._is_discrete or (isinstance(done, gymnasium.spaces.Box) and done.is_bounded())):
             raise InputError(f"The actions of '{label}' are {done}, and an agent needs a bounded Box, or Discrete.")
         observations = _observations(label, _bounds(seen), dict(ranges or {}))
-        actions = {
-            f"action{k}": ends
-            for k, ends in enumerate(
-                [(0, int(done.n))] if isinstance(done, gymnasium.spaces.Discrete) else _bounds(done)
-            )
-        }
+        spans = [(0.0, float(done.n))] if isinstance(done, gymnasium.spaces.Discrete) else _bounds(done)
+        actions = {f"action{k}": ends for k, ends in enumerate(spans)}
         defaults = {
             "label": label,
             "duration": (getattr(spec, "max_episode_steps", None) or _MOST_STEPS) * timing.step,
