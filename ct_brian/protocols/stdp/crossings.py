@@ -70,7 +70,8 @@ class _Shares(ast.NodeTransformer):
         }:
             margin = margin.substituted(terms)
         moving = [name for name in margin.names & lines.keys() if lines[name].is_differential]
-        is_own = not any(name in ("x", "dx") or name.endswith(("_pre", "_post")) for name in margin.names)
+        others = margin.names - {*moving, *self._rule.parameters}
+        is_own = not any(name in ("x", "dx") or name.endswith(("_pre", "_post")) for name in others)
         if not moving or not is_own or not (unit := self._unit(tree)) or self._is_switched(moving):
             return None
         after = margin.substituted({name: f"{name} + ({lines[name].expression})*dt" for name in moving})

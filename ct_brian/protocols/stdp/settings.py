@@ -129,7 +129,10 @@ def unused_keys(rules: Iterable[Rule], neurons: Iterable[Neuron], settings: Sign
     if "tau_pre" not in read:
         unused["tau_pre"] = "No rule here reads x. Set a parameter of a rule as RULE.NAME."
     if "tau_post" not in read or (neurons and not any(map(filters_spikes, neurons))):
-        reason = "No rule here reads a filtered spike train as o_post. Set a parameter of a rule as RULE.NAME."
+        reason = (
+            "No rule here reads o_post of a neuron that has the parameters 'tau_o' and 'jump'. Set a parameter of a "
+            "model as MODEL.NAME."
+        )
         unused |= dict.fromkeys(("tau_post", "jump"), reason)
     if isinstance(settings, BenchSettings):
         if not any(model.is_random for model in (*rules, *neurons)):

@@ -120,8 +120,8 @@ class Window(Protocol):
         for label, neuron in self.neurons.items():
             if not filters_spikes(neuron):
                 yield (
-                    f"The output of the {label} neuron is not a filtered spike train, so 'tau_post' and 'jump' do not "
-                    "shape it. A rule that reads it sees the neuron's answer to the setting 'pulse'."
+                    f"The neuron '{label}' has no parameters 'tau_o' and 'jump', so the settings 'tau_post' and 'jump' "
+                    "do not shape its output. A rule reads what the neuron's own equations give after each 'pulse'."
                 )
 
     def figures(self, results: Result) -> Iterator[Plot]:
@@ -139,7 +139,7 @@ class Window(Protocol):
             gap = np.nan if exact is None else np.abs(change - exact).max()
             moved = f"{float(results.arrays(**task)[0]['step_error']):.2%}"
             rows.append({**task, **extremes, "from the closed form": gap, "with half the step": moved})
-        return {"Each window's extremes, and how far it is from the closed form and moves with dt": pd.DataFrame(rows)}
+        return {"Extremes and numerical error of each window": pd.DataFrame(rows)}
 
     def claims(self, results: Result) -> Iterator[Claim]:
         for task in results.tasks:
