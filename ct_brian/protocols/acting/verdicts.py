@@ -7,7 +7,7 @@ import pandas as pd
 
 from ct_brian import Claim, Result
 from ct_brian.inference import wilson_interval
-from ct_brian.protocols.stdp.intervals import Interval, claim
+from ct_brian.protocols.intervals import Interval, claim
 
 NOTE = (
     "Intervals are 95%: Wilson's for a share of seeds, and the bootstrap's for a mean number of trials. In a mean, a "

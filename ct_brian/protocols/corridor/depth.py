@@ -13,7 +13,7 @@ from ct_brian.protocols.corridor.claims import CAUSALITY
 from ct_brian.protocols.corridor.figures import band
 from ct_brian.protocols.corridor.learning import CorridorProtocol, by_seed
 from ct_brian.protocols.corridor.task import Corridor, LearningSettings, first_weights
-from ct_brian.protocols.stdp.intervals import Interval, claim
+from ct_brian.protocols.intervals import Interval, claim
 from ct_brian.style import BLUE, GREY, ORANGE, legend_below, new_figure, plain
 
 AGES = {

@@ -19,6 +19,7 @@ from ct_brian import (
     errors_at,
     rows_of,
 )
+from ct_brian.protocols.intervals import Interval, claim
 from ct_brian.protocols.stdp import data_figures
 from ct_brian.protocols.stdp.bench import spike_steps, step_note
 from ct_brian.protocols.stdp.comparison import (
@@ -32,7 +33,6 @@ from ct_brian.protocols.stdp.comparison import (
 from ct_brian.protocols.stdp.curves import curves_of
 from ct_brian.protocols.stdp.datasets import PUBLISHED, Dataset, published, read_dataset
 from ct_brian.protocols.stdp.inner import inner_courses, inner_figure
-from ct_brian.protocols.stdp.intervals import Interval, claim
 from ct_brian.protocols.stdp.ranges import describe, short
 from ct_brian.protocols.stdp.settings import pairs_of, unused_keys
 from ct_brian.protocols.stdp.stimulation import own_run

@@ -9,9 +9,9 @@ from brian2 import ms
 from pydantic import Field
 
 from ct_brian import Claim, InputError, Neuron, Outcome, Plot, Protocol, Result, Rule, Task, rows_of, using_device
+from ct_brian.protocols.intervals import Interval, claim, replicates
 from ct_brian.protocols.stdp import function_figures
 from ct_brian.protocols.stdp.function_task import Learners, Learnt, TaskSettings, Test, around, as_written, learn
-from ct_brian.protocols.stdp.intervals import Interval, claim, replicates
 from ct_brian.protocols.stdp.ranges import describe
 from ct_brian.protocols.stdp.settings import pairs_of, unused_keys
 

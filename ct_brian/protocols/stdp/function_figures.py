@@ -9,8 +9,8 @@ import numpy as np
 from brian2 import ms
 
 from ct_brian import Plot, Result
+from ct_brian.protocols.intervals import Interval, replicates
 from ct_brian.protocols.stdp.function_task import SPREAD, START, latencies_of
-from ct_brian.protocols.stdp.intervals import Interval, replicates
 from ct_brian.style import GREY, legend_below, new_figure, plain, styles
 
 _BINS = np.linspace(0, 1, 21)

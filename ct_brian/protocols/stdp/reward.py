@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt
 from scipy.stats import binomtest, qmc
 
 from ct_brian import Claim, Duration, InputError, Outcome, Plot, Protocol, Rate, Result, Rule, Task, rows_of
-from ct_brian.protocols.stdp.intervals import Interval, claim
+from ct_brian.protocols.intervals import Interval, claim
 from ct_brian.protocols.stdp.ranges import Ranges, describe
 from ct_brian.protocols.stdp.reward_task import TaskSettings, credit
 from ct_brian.protocols.stdp.settings import unused_keys

@@ -7,10 +7,10 @@ import ct_brian as ct
 from ct_brian.catalog.devices import using_device
 from ct_brian.catalog.loading import load_rule
 from ct_brian.errors import InputError
+from ct_brian.protocols.intervals import Interval, claim
 from ct_brian.protocols.stdp import fit_rule, weight_changes
 from ct_brian.protocols.stdp.closed_forms import Pairing, closed_form
 from ct_brian.protocols.stdp.datasets import published
-from ct_brian.protocols.stdp.intervals import Interval, claim
 from ct_brian.protocols.stdp.reward_task import Credit, TaskSettings, credit
 
 CONTINUOUS = 'equations = "dc/dt = 2*x*do_post/dt : 1 (clock-driven)"\nreadout = "c"\n'
