@@ -30,8 +30,6 @@ class Build:
         self._alive = list(map(internals.unproxied, self._code))  # so that the device can hand them out again
         self._delay_versions = {variable: changes.version(variable) for variable in translation.delays}
         self._versions, self._seen = self._present_versions(), changes.total
-        used = [(variable, buffer) for variable, buffer in translation.buffers.items() if variable.name == "delay"]
-        self._lent = [changes.lend(variable, buffer.array) for variable, buffer in used]  # compiled code may write them
 
     def _present_versions(self) -> list[tuple[int, int]]:
         return [(variable.size, self._changes.version(variable)) for variable in self.translation.relied_on]

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ct_brian.engine.internals import is_delay
+
 Derived = TypeVar("Derived")
 
 
@@ -13,6 +15,7 @@ class _History:
     def __init__(self) -> None:
         self.version = 0
         self.views = 0  # through which the values can be written unseen
+        self.queries = 0  # how often the version was asked for
         self.derived: dict[Callable[..., Any], tuple[int, Any]] = {}
 
 
@@ -33,13 +36,15 @@ class Changes:
         return self._histories[id(variable)]
 
     def note(self, variable: Any, count: int = 1) -> None:
-        """The variable may have changed. A count of -1 takes that back, for a reader that is known not to write."""
+        """The variable may have changed."""
         if history := self._histories.get(id(variable)):
             history.version += count
             self.total += count
 
     def version(self, variable: Any) -> int:
-        return self._history(variable).version
+        history = self._history(variable)
+        history.queries += 1
+        return history.version
 
     def is_lent(self, variable: Any) -> bool:
         return self._history(variable).views > 0
@@ -47,21 +52,32 @@ class Changes:
     def lend(self, variable: Any, array: np.ndarray) -> np.ndarray:
         """A view of the variable's array. It counts as lent until that view and all its own views are gone."""
         history, view = self._history(variable), np.asarray(array.data)
+        queries = history.queries
 
         def take_back() -> None:
             history.views -= 1
-            history.version += 1
+            history.version += history.queries != queries  # it may have been written since someone took the version
 
         history.views += 1
         weakref.finalize(view.base, take_back)  # views of the view keep this base alive, not the view itself
         return view
 
+    def lend_for_good(self, variable: Any) -> None:
+        """For a variable that was made on another device, which may have handed out views of it."""
+        self._history(variable).views += 1
+
     def derived(self, variable: Any, function: Callable[[np.ndarray], Derived]) -> Derived:
         """`function` of the variable's values, computed again only if those may have changed."""
-        history = self._history(variable)
-        if history.views or history.derived.get(function, (None,))[0] != history.version:
-            before = history.version
-            result = function(variable.get_value())
-            self.note(variable, before - history.version)
-            history.derived[function] = before, result
+        if not is_delay(variable):  # writes to other variables are not counted
+            return function(variable.get_value())
+        history, version = self._history(variable), self.version(variable)
+        if history.views or history.derived.get(function, (None,))[0] != version:
+            history.derived[function] = version, function(variable.get_value())
+            note_only_read(variable)
         return history.derived[function][1]
+
+
+def note_only_read(delays: Any) -> None:
+    """Take back the change that the engine's device counts for each `get_value` of delays."""
+    if changes := getattr(delays.device, "changes", None):
+        changes.note(delays, -1)

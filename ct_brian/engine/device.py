@@ -119,11 +119,6 @@ class EngineDevice(RuntimeDevice):
         with self.script.assignment(view, item, value):
             VariableView.set_with_index_array.original_function(view, item, value, check_units)
 
-    def variableview_get_with_index_array(self, view: Any, item: Any) -> Any:
-        result = VariableView.get_with_index_array.original_function(view, item)
-        is_view = isinstance(result, np.ndarray) and result.base is not None
-        return self.changes.lend(view.variable, result) if view.variable.name == "delay" and is_view else result
-
     @property
     def is_compiling(self) -> bool:
         """Whether an object that is being prepared now is for the engine, and not left to Brian2."""
@@ -152,9 +147,11 @@ class EngineDevice(RuntimeDevice):
         """Whoever gets the delays may write them. Other variables that compiled code takes as fixed are read-only."""
         for simulation in self.simulations:
             simulation.notice(var)
-        if var.name == "delay":
-            self.changes.note(var)
-        return self.arrays[var].data if var.dynamic and access_data else self.arrays[var]
+        array = self.arrays[var].data if var.dynamic and access_data else self.arrays[var]
+        if not internals.is_delay(var):
+            return array
+        self.changes.note(var)
+        return self.changes.lend(var, array) if isinstance(array, np.ndarray) and array.ndim == 1 else array
 
     def resize(self, var: Any, new_size: Any) -> None:
         """Counts the changes, because an array that grows and shrinks again has its old size at a new address."""

@@ -204,6 +204,12 @@ def is_state(array: np.ndarray) -> bool:
     return any(np.may_share_memory(array, var.get_value()) for var in list(b2.get_device().arrays))
 
 
+def is_delay(variable: Any) -> bool:
+    """From Brian2 2.11, a pathway's delays have a name such as `_pre_delay`."""
+    name = variable.name
+    return name.endswith("delay") and (name == "delay" or name.startswith("_"))
+
+
 def delays(pathway: Any) -> Any:
     """The variable."""
     return pathway._delays

@@ -85,7 +85,10 @@ class Simulation:
         self._build, self._machine, self._closed = build, build.machine, False
         self._variables.update(build.translation.buffers)
         for variable in self._variables:
-            variable.device = self._device  # to hear of those, too, that were made before it was selected
+            if variable.device is not self._device:  # it was made before this device was selected
+                variable.device = self._device
+                if internals.is_delay(variable):
+                    self._device.changes.lend_for_good(variable)
 
     def notice(self, variable: Any) -> None:
         """Python is about to read or write a variable. Another thread waits until that is in Brian2's form for good."""

@@ -8,6 +8,7 @@ import brian2 as b2
 import numpy as np
 
 from ct_brian.engine import internals
+from ct_brian.engine.changes import note_only_read
 from ct_brian.engine.ops import Pathway, WorkingCopy
 from ct_brian.engine.pickling import itself
 
@@ -54,8 +55,7 @@ class SpikeQueue(WorkingCopy, internals.QueueStandIn):
 
     def prepare(self, delays: np.ndarray, dt: float, sources: np.ndarray) -> None:
         """Brian2 calls this before each run. Its own queue takes over on its targets, and converts to a new dt."""
-        variable = internals.delays(self._runner)
-        variable.device.changes.note(variable, -1)
+        note_only_read(internals.delays(self._runner))
         if dt != self._dt or not getattr(b2.get_device(), "is_compiling", False):
             self._runner.queue = self._stock
             internals.set_queue_state(self._stock, self.state())

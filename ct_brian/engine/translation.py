@@ -23,9 +23,7 @@ class Translation:
     fallbacks: dict[str, str]  # the reason, for each object that Brian2 runs
     draws: bool  # whether compiled code uses random numbers
     buffers: dict[Any, Buffer]  # for each of Brian2's variables that compiled code uses
-    is_reusable: (
-        bool  # whether `relied_on`, `delays` and the code objects tell of all that a later run could find changed
-    )
+    is_reusable: bool  # whether any change before a later run shows in `relied_on`, `delays` or the code objects
     delays: dict[Any, Pathway]  # for each variable that holds delays
     relied_on: list[Any]  # the variables that can grow, or whose values were taken as fixed
 

@@ -36,7 +36,6 @@ class DelayLine(History):
         super().__init__(owner, label, GroupRange.of(owner.source), clock, signals, "delay")
         self.maybe_set = False  # all that can be known of the delays before a standalone program has run
         self.uniform = True
-        self._tapped: tuple[Any, Any] = None, None  # the delays' extremes and the sizes, when the taps were last set
         for name in ("read", "source", "lag", "tap"):
             self.arrays.add_dynamic_array(self._name(name), size=0, dtype=np.int32)
         for name, signal in signals.items():
@@ -62,10 +61,7 @@ class DelayLine(History):
             self.uniform = self._set_taps_standalone()
         elif self.in_use():
             self._array("tap").read_only = self._array("tap").constant = not may_change  # the engine relies on it
-            extremes, sizes = self.extremes(), (self.clock.dt_, in_run, len(self._array("lag")))
-            if extremes is not self._tapped[0] or sizes != self._tapped[1]:
-                self.uniform = self._set_taps(in_run)
-                self._tapped = extremes, (self.clock.dt_, in_run, len(self._array("lag")))
+            self.uniform = self._set_taps(in_run)
         for name in self.signals:
             self.arrays.indices[delayed(name)] = INDEX["pre"] if self.uniform else self._name("tap")
 
@@ -76,10 +72,12 @@ class DelayLine(History):
             pairs = int(lags[0]) * width + np.arange(width)
         else:
             keys = lags.astype(np.int32) * width + self.arrays["_synaptic_pre"].get_value()
-            pairs, taps = np.unique(keys, return_inverse=True)
-            fill(self._array("tap"), taps)
             if self._array("tap") not in self.arrays.owner._registered_variables:
                 self.arrays.owner.register_variable(self._array("tap"))
+            if self._has_taps_for(keys):
+                return False
+            pairs, taps = np.unique(keys, return_inverse=True)
+            fill(self._array("tap"), taps)
             if in_run:  # spare taps, as another number of them needs new code
                 room = len(self._array("lag"))
                 pairs = np.resize(pairs, room if len(pairs) <= room else min(2 * len(pairs), len(keys)))
@@ -88,6 +86,13 @@ class DelayLine(History):
         for variable in [self._array("read"), *(self.arrays[delayed(name)] for name in self.signals)]:
             variable.resize(len(pairs))
         return uniform
+
+    def _has_taps_for(self, keys: np.ndarray) -> bool:
+        """Whether each synapse already reads the tap of its lag and source. That is quicker to see than to sort."""
+        tap, lag, source = (self._array(name).get_value() for name in ("tap", "lag", "source"))
+        if len(tap) != len(keys) or tap.max() >= len(lag):
+            return False
+        return np.array_equal((lag * len(self.end.group) + source)[tap], keys)
 
     def _set_taps_standalone(self) -> bool:
         uniform = bool(self.arrays["delay"].scalar)

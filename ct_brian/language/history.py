@@ -121,9 +121,9 @@ class History:
         return np.floor(self.arrays[self.delay].get_value() / self.clock.dt_ + 0.5)
 
     def extremes(self) -> tuple[float, float]:
-        """The least and the longest delay. On the engine this is the same object for as long as no delay changes."""
+        """The least and the longest delay. The engine keeps them for as long as no delay can have changed."""
         delay = self.arrays[self.delay]
-        changes = getattr(delay.device, "changes", None) if delay.name == "delay" else None
+        changes = getattr(delay.device, "changes", None)
         return changes.derived(delay, _least_and_most) if changes else _least_and_most(delay.get_value())
 
     def in_use(self) -> bool:

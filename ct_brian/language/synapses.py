@@ -197,8 +197,8 @@ class Synapses(CopiesResults, ContinuousGroup, b2.Synapses):
 
     def check_variable_write(self, variable: Variable) -> None:
         super().check_variable_write(variable)
-        self._is_outdated |= variable.name == "delay"
         if variable is self.variables.get("delay"):
+            self._is_outdated = True
             for line in self._inputs.lines:
                 line.maybe_set = True
 

@@ -14,7 +14,7 @@ from engine_support import assert_same, state_of
 
 import ct_brian as ct
 from ct_brian.catalog.devices import isolated
-from ct_brian.engine import internals, simulation
+from ct_brian.engine import build, internals, simulation
 from ct_brian.engine.passes import limits
 
 
@@ -43,6 +43,12 @@ def through_a_view_of_a_view(network, names):
         names.pop("view")[:] = 1.7 * ms
 
 
+def through_the_array(network, names):
+    if "array" not in names:
+        names["array"] = getattr(network["links"], "pre", network["links"]).variables["delay"].get_value()
+    names["array"] += 3e-4
+
+
 CHANGES = {
     "nothing": lambda network, names: None,
     "state": lambda network, names: network.set_states({"cells": {"tau": 2 * ms}, "pool": {"x": [0, 0.3]}}),
@@ -53,6 +59,10 @@ CHANGES = {
     "delays": lambda network, names: setattr(network["links"], "delay", "delay + 0.3*ms"),
     "delays, through a view": through_a_view,
     "delays, through a view of a view": through_a_view_of_a_view,
+    "delays, through the variable's array": through_the_array,
+    "synapses, and then a restore": lambda network, names: (
+        network.restore() if names["trial"] == 6 else network["links"].connect(j="i")
+    ),
     "synapses": lambda network, names: network["links"].connect(j="i"),
     "dt": lambda network, names: setattr(b2.defaultclock, "dt", b2.defaultclock.dt / 2),
     "activity": lambda network, names: setattr(network["links"], "active", not network["links"].active),
@@ -116,7 +126,7 @@ def test_a_cable_takes_a_new_resistance_without_a_new_machine(monkeypatch):
     assert len(builds) == 1
 
 
-@pytest.mark.parametrize("change", ["delays", "delays, through a view", "delays, through a view of a view", "dt"])
+@pytest.mark.parametrize("change", [*(name for name in CHANGES if name.startswith("delays")), "dt"])
 def test_continuous_delays_follow_a_change_between_runs(change):
     def trace(device):
         with isolated(device, seed=0):
@@ -131,6 +141,56 @@ def test_continuous_delays_follow_a_change_between_runs(change):
             return links.c[:]
 
     np.testing.assert_allclose(trace("strict"), trace("numpy"), rtol=1e-10)
+
+
+def stamped(count=5):
+    """Synapses that sum the times at which spikes reach them."""
+    cells = b2.NeuronGroup(5, "", threshold="t_in_timesteps % 7 == i", reset="", name="cells")
+    links = b2.Synapses(cells, cells, "total : second", on_pre="total += t", name="links")
+    links.connect(f"j < {count}")
+    links.delay = "(i + j)*0.1*ms"
+    return b2.Network(cells, links), links
+
+
+def test_delays_follow_a_view_from_before_the_device_was_selected():
+    def totals(device):
+        with isolated("numpy"):
+            network, links = stamped()
+            view = links.delay_[:]
+            b2.set_device(device)
+            for _ in range(3):
+                network.run(2 * ms, namespace={})
+                view += 3e-4
+            return links.total_[:]
+
+    np.testing.assert_allclose(totals("ct_brian"), totals("runtime"), rtol=1e-12)
+
+
+def test_unchanged_delays_are_not_looked_through_again(monkeypatch):
+    looks, steps = [], build.delay_steps
+    monkeypatch.setattr(build, "delay_steps", lambda runner: looks.append(1) or steps(runner))
+    with isolated("strict"):
+        network, links = stamped()
+        network.run(1 * ms, namespace={})
+        gc.collect()  # the code that set the delays still holds their array
+        network.run(1 * ms, namespace={})
+        looks.clear()
+        network.run(1 * ms, namespace={})
+        assert not looks
+        links.delay[0] = 1 * ms
+        network.run(1 * ms, namespace={})
+        assert len(looks) == 1
+
+
+def test_synapses_that_a_restore_leaves_without_delays_are_refused(tmp_path):
+    with isolated("strict"):
+        stamped()[0].store(filename=tmp_path / "state")
+        network, links = stamped(count=3)
+        network.restore(filename=tmp_path / "state")
+        if len(internals.delays(links.pre)) == len(links):
+            pytest.skip("this Brian2 restores the delays")
+        with pytest.raises(ct.InputError, match="25 synapses but 15 delays"):
+            network.run(1 * ms, namespace={})
 
 
 def test_the_quick_cache_key_is_brian2s_own(monkeypatch):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ct_brian.engine import internals
+from ct_brian.engine.changes import note_only_read
 from ct_brian.engine.front.code import Code
 from ct_brian.engine.front.program import Program
 from ct_brian.engine.front.statements import Statements
@@ -18,10 +19,20 @@ _LONGEST_DELAY = 10**7  # steps
 
 
 def delay_steps(runner: Any) -> np.ndarray:
-    """The delay of each synapse in steps, or one delay if all are equal."""
-    delays = internals.delays(runner).get_value()
+    """The delay of each synapse in steps, or one delay if all are equal.
+
+    Before Brian2 2.11, `restore` takes synapses away or adds them, but leaves the delays of spikes as they are.
+    """
+    synapses = len(runner.synapse_sources)
+    delays = internals.delays(runner).get_value()[:synapses]
+    note_only_read(internals.delays(runner))
     if len(delays) == 0 or delays.min() == delays.max():
         delays = delays[:1] if len(delays) else np.zeros(1)
+    elif len(delays) < synapses:
+        raise InputError(
+            f"'{runner.name}' has {synapses} synapses but {len(delays)} delays, as this Brian2 does not restore "
+            "the delays of spikes. Make the same synapses, with their delays, before restore()."
+        )
     dt = runner.source.clock.dt_
     if not (delays.min() / dt > -1.5 and delays.max() / dt < _LONGEST_DELAY):
         raise InputError(f"The delays of '{runner.name}' must be from 0 to {_LONGEST_DELAY:,} time steps.")
