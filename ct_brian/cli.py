@@ -48,6 +48,21 @@ Device = Annotated[
 Out = Annotated[Path | None, _option("--out", "DIR", "The results folder. By default a new one under results/.")]
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"ct-brian {version('ct-brian')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    _: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """The options that come before a command."""
+
+
 @app.command("list")
 def list_files() -> None:
     """List the experiments and models that ship, and the experiments of other packages."""
@@ -84,7 +99,7 @@ def show(
             raise InputError(f"{out}: {error.strerror}. Choose another name for --out.") from error
 
 
-@app.command()
+@app.command(epilog="\b\nFor example:\n  ct-brian run traces --rule mine.toml --set weight=2 --sweep lag.tau=5ms,20ms")
 def run(
     experiment: Annotated[
         str, typer.Argument(metavar="NAME|FILE", help="An experiment's name, its TOML or Python file, or its results.")
@@ -102,7 +117,13 @@ def run(
     """Run an experiment, and save its table, figures and report."""
     grid = {key: _listed(values) for key, values in _pairs("--sweep", sweep).items()}
     changes = {"rules": rule or None, "neurons": neuron or None, "seeds": seeds, "device": device, "sweep": grid}
-    _run(experiment, {**changes, "settings": _pairs("--set", settings)}, jobs, scheduler, out)
+    given = _pairs("--set", settings)
+    try:
+        _run(experiment, {**changes, "settings": given}, jobs, scheduler, out)
+    except InputError as error:
+        for key in (key for key, value in given.items() if "," in value and f"'{value}'" in str(error)):
+            raise InputError(f"{error} To run each value, write --sweep {key}={given[key]}") from error
+        raise
 
 
 @app.command()

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -88,3 +89,12 @@ def test_a_mistake_is_one_line_and_leaves_nothing(command, line, message):
     assert (status, printed, errors.count("\n")) == (2, "", 1)
     assert message in errors
     assert list(Path().iterdir()) == [Path("mine.toml")]
+
+
+def test_the_version(command):
+    assert command("--version")[:2] == (0, f"ct-brian {version('ct-brian')}\n")
+
+
+def test_several_values_for_one_setting_point_to_sweep(command):
+    status, _, errors = command("run traces --set lag.tau=5ms,10ms")
+    assert status == 2 and errors.endswith("write --sweep lag.tau=5ms,10ms\n")

@@ -31,12 +31,13 @@ def array_plots(result: Result, titles: Mapping[str, Mapping[Any, str]], units: 
     shown = style.evenly(list(first.values()), MAX_PANELS)
     which = ", for the first seed" if "seed" in varying else ""
     which += f", in {len(shown)} of {len(first)} conditions" if len(shown) < len(first) else ""
+    across = _panels_across([result.tasks[place] for place in shown])
     figures: dict[str, tuple[Any, list[Any], str]] = {}
     for panel, place in enumerate(shown):
         title = _title(result.tasks[place], varying - {"seed"}, titles)
         for name, draw, *arguments in _drawings(result.load_arrays(place), units):
             if name not in figures and len(figures) < MAX_ARRAYS:
-                figure, grid = style.wrapped_figure(len(shown), 4 if len(shown) in (4, 8) else 3, panel=(3.9, 3.0))
+                figure, grid = style.wrapped_figure(len(shown), across, panel=(3.9, 3.0))
                 figures[name] = figure, list(grid.flat[: len(shown)]), ""
             if name in figures:
                 figure, panels, _ = figures[name]
@@ -45,6 +46,16 @@ def array_plots(result: Result, titles: Mapping[str, Mapping[Any, str]], units: 
     for name, (figure, panels, what) in figures.items():
         _share_scales(figure, panels, _labelled(name, units.get(name)))
         yield Plot(name, figure, f"{name}: {what}{which}.")
+
+
+def _panels_across(tasks: list[Task]) -> int:
+    """A column for each value of the axis that changes fastest, such as the rule, where that gives a neat grid."""
+    for axis in (axis for axis in tasks[0] if axis != "seed" and len(tasks) > 4):
+        values = [task.get(axis) for task in tasks]
+        count = len(set(values))
+        if 2 <= count <= 4 and values == values[:count] * (len(values) // count):
+            return count
+    return 4 if len(tasks) in (4, 8) else 3
 
 
 def _title(task: Task, keys: set[str], titles: Mapping[str, Mapping[Any, str]]) -> str:
@@ -98,7 +109,8 @@ def _traces(ax: Any, stored: StoredMonitor, variable: str) -> str:
     for row in rows:
         ax.plot(*_envelope(stored["t"], stored[variable][row]), linewidth=0.9, label=str(stored["record"][row]))
     ax.set(xlabel="time (s)", ylabel=_labelled(variable, stored.units.get(variable)))
-    return f"{variable} of {len(rows)} of the {len(stored['record'])} recorded, by index"
+    some = f", for {len(rows)} of the {len(stored['record'])} recorded" if len(rows) < len(stored["record"]) else ""
+    return f"{variable} against time{some}"
 
 
 def _raster(ax: Any, stored: StoredMonitor) -> str:
@@ -147,6 +159,7 @@ def _share_scales(figure: Any, panels: list[Any], label: str) -> None:
     labelled = {ax: tuple(labels) for ax in panels if (labels := ax.get_legend_handles_labels()[1])}
     if len(set(labelled.values())) == 1:
         style.legend_below(figure)
+        figure.legends[-1].set_title("index")
     else:  # a colour means another neuron in each panel
         for ax, labels in labelled.items():
             spacing = {"handlelength": 1, "columnspacing": 1, "handletextpad": 0.4}

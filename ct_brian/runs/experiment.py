@@ -93,6 +93,7 @@ def run(
         interpret(result, plan, batch)
         result.idle = list(idle_axes(batch, plan.sweep_columns.values()))
         result.notes += [*result.idle, *idle_axes(batch, ["seed"]), *plan.notes, *manifest.departures(plan)]
+        result.unused, result.refuses_unknown = plan.unused, True
         if folder and not (folder.path / "report.html").exists():
             save_report(result, folder)
     return result

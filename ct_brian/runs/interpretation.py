@@ -67,8 +67,8 @@ def add_fitting_figures(result: Result, batch: Batch, swept: Mapping[str, Sequen
     titles = {column: {plain(value): _shown(value) for value in values} for column, values in swept.items()}
     with matplotlib.rc_context(RC):
         if len(result.table):
-            result.tables |= means_table(result.table, titles)
             units = _units(batch)
+            result.tables |= means_table(result.table, titles, units)
             result.plots += sweep_plots(result.table, swept, units) if swept else metrics_plot(result.table, units)
         result.plots = _with_file_names([*result.plots, *array_plots(result, titles, _units(batch))])
 

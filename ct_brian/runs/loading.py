@@ -75,6 +75,7 @@ def _load(path: Path, experiment: dict[str, Any]) -> Result:
     if len(saved) < len(every):
         notes.append(f"{len(every) - len(saved)} files in tasks/ are damaged, and their arrays are left out.")
     result = Result(table, tasks, lambda place: load_arrays(files[place]), folder=path, notes=notes)
+    result.unused, result.refuses_unknown = content.get("unused", {}), True
     result.experiment = {"name": path.resolve().name, **experiment}
     result.claims = [Claim(**claim) for claim in content.get("claims", ())]
     result.tables = {title: pd.DataFrame(**table) for title, table in content.get("tables", {}).items()}

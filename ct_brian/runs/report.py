@@ -51,6 +51,7 @@ def save_report(result: Any, folder: Folder) -> None:
         "columns": list(result.table),
         "claims": [asdict(claim) for claim in result.claims],
         "notes": result.notes,
+        "unused": dict(sorted(result.unused.items())),
         "tables": {title: table.to_dict("split", index=False) for title, table in result.tables.items()},
         "captions": {plot.name: plot.caption for plot in result.plots},
     }

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ct_brian.catalog.models import Model
 from ct_brian.catalog.quantities import to_quantity
 from ct_brian.errors import InputError, did_you_mean
 from ct_brian.runs import report
@@ -73,6 +74,9 @@ class Result:
         failure_summary: The failures in a few lines of text.
         idle: Those of the notes that name a swept key which changed nothing.
         resumed: How many tasks the folder already held.
+        unused: The settings and parameters that did not act in this run, each with the reason.
+        refuses_unknown: Whether `rows` raises for a metric, rule or neuron that the results lack. It does not while the
+            report is made, since claims and figures must cope with any choice of rules.
     """
 
     table: pd.DataFrame
@@ -89,6 +93,8 @@ class Result:
     failure_summary: str = ""
     idle: list[str] = field(default_factory=list)
     resumed: int = 0
+    unused: dict[str, str] = field(default_factory=dict)
+    refuses_unknown: bool = False
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -102,7 +108,8 @@ class Result:
         return {plot.name: plot.figure for plot in self.plots}
 
     def rows(self, metric: str, **axes: Any) -> pd.DataFrame:
-        """The rows of one metric that have these values on these axes. A value may be a quantity."""
+        """The rows of one metric that have these values on these axes. A value may be a quantity or a model."""
+        self._require_known("metric", metric)
         rows = self.table[self.table["metric"] == metric]
         for axis, value in self._by_column(axes).items():
             if axis in rows:
@@ -128,11 +135,26 @@ class Result:
     def relabelled(self, names: Mapping[str, str]) -> "Result":
         """A copy whose table has only the rules with these labels, under these names, for claims about those."""
         rows = self.table[self.table["rule"].isin(list(names))]
-        return replace(self, table=rows.assign(rule=rows["rule"].map(names)))
+        return replace(self, table=rows.assign(rule=rows["rule"].map(names)), refuses_unknown=False)
 
     def _by_column(self, axes: Mapping[str, Any]) -> dict[str, Any]:
-        """A setting that was swept as `settings.NAME` answers to its name alone too."""
-        return {f"settings.{axis}" if f"settings.{axis}" in self.table else axis: axes[axis] for axis in axes}
+        """The values by column. A model stands for its label, and `NAME` for a swept `settings.NAME`."""
+        values = {axis: value.label if isinstance(value, Model) else value for axis, value in axes.items()}
+        for axis in values.keys() & {"rule", "neuron"}:
+            self._require_known(axis, values[axis])
+        return {f"settings.{axis}" if f"settings.{axis}" in self.table else axis: values[axis] for axis in values}
+
+    def _require_known(self, column: str, name: Any) -> None:
+        if not self.refuses_unknown or column not in self.table:
+            return
+        known = dict.fromkeys(self.table[column].dropna().unique())
+        known |= dict.fromkeys(task[column] for task in self.tasks if column in task)
+        if name not in known and self.failures.empty:
+            names = [str(each) for each in known]
+            raise InputError(
+                f"These results have no {column} '{name}'.{did_you_mean(str(name), names)} "
+                f"They have {', '.join(names) or 'none'}."
+            )
 
     def _holds_throughout(self, name: str, value: Any) -> bool:
         """Whether a setting, or the only seed, has this value."""

@@ -93,13 +93,16 @@ def metrics_plot(table: pd.DataFrame, units: Mapping[str, str]) -> Iterator[Plot
     yield Plot("metrics", figure, "The numbers. A dot is one seed, and a line the mean over seeds.")
 
 
-def means_table(table: pd.DataFrame, titles: Mapping[str, Mapping[Any, str]]) -> dict[str, pd.DataFrame]:
+def means_table(
+    table: pd.DataFrame, titles: Mapping[str, Mapping[Any, str]], units: Mapping[str, str]
+) -> dict[str, pd.DataFrame]:
     """Each metric's mean over seeds in each condition, under a title. `titles` has the text for swept values."""
     keys = [column for column in table if column not in ("seed", "value")]
     statistics = {"mean value": "mean", "its SD": "std", "of seeds": "size"}  # no keyword can have these names
     means = table.groupby(keys, sort=False, dropna=False)["value"].agg(**statistics).reset_index()
     for column in titles.keys() & keys:
         means[column] = means[column].map(titles[column])
+    means["metric"] = [_with_unit(metric, units) for metric in means["metric"]]
     if means["of seeds"].max() > 1:
         return {"Means over seeds": means}
     return {"Values": means[[*keys, "mean value"]].rename(columns={"mean value": "value"})}
@@ -108,8 +111,11 @@ def means_table(table: pd.DataFrame, titles: Mapping[str, Mapping[Any, str]]) ->
 def _metrics(table: pd.DataFrame, units: Mapping[str, str] | None) -> Iterator[tuple[str, pd.DataFrame]]:
     """The first metrics with their rows, in which each has its unit in its name."""
     for metric in table["metric"].unique()[:MAX_METRICS]:
-        unit = (units or {}).get(metric)
-        yield metric, table[table["metric"] == metric].assign(metric=f"{metric} ({unit})" if unit else metric)
+        yield metric, table[table["metric"] == metric].assign(metric=_with_unit(metric, units or {}))
+
+
+def _with_unit(metric: str, units: Mapping[str, str]) -> str:
+    return f"{metric} ({units[metric]})" if units.get(metric) else metric
 
 
 def _other_axes(rows: pd.DataFrame, drawn: list[str]) -> list[str]:

@@ -63,7 +63,7 @@ class TaskList:
         self._caller_at = lru_cache(maxsize=1)(lambda point: definition.caller(self.protocol_at(point)))
         self.tasks: list[tuple[int, Task]] = []
         with blamed_on_user(self.experiment.name):
-            unused = self._add_tasks(range(len(self.points)))
+            self.unused = unused = self._add_tasks(range(len(self.points)))
             if not self.tasks:
                 raise InputError(f"{self.experiment.origin}: with these settings and models there is nothing to run.")
             options = {"rule": changes.rules, "neuron": changes.neurons, "seeds": changes.seeds}
