@@ -24,6 +24,10 @@ class ModelError(InputError):
 class TasksFailedError(RuntimeError):
     """No task of a run gave a result. The message gives the causes."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows: the first task's traceback, and last the causes, where a reader looks for them."""
+        return [*getattr(self, "__notes__", ()), f"{type(self).__name__}: {self}"]
+
 
 class DivergedError(ArithmeticError):
     """A run turned NaN or infinite. The message says where."""

@@ -40,8 +40,12 @@ def find(name_or_path: str | Path, *kinds: Kind, folder: Path = Path()) -> Path:
     for other in FOLDERS.keys() - set(kinds):
         if name in shipped(other):
             raise InputError(f"'{name}' is one of the {other}s, not of the {kinds[0]}s.")
-    nearest = did_you_mean(name, [*known, *(file.name for file in folder.glob("*.toml"))])
-    raise InputError(f"No {' or '.join(kinds)} is named '{name}'.{nearest} 'ct-brian list' shows those that ship.")
+    suffixes = (".toml", ".py") if "experiment" in kinds else (".toml",)
+    own = sorted(file.name for suffix in suffixes for file in folder.glob(f"*{suffix}"))
+    meant = next((file for file in own if Path(file).stem == name), name)
+    nearest = did_you_mean(meant, [*known, *own])
+    what = " or ".join(kinds) if len(kinds) < len(FOLDERS) else "experiment or model"
+    raise InputError(f"No {what} is named '{name}'.{nearest} 'ct-brian list' shows those that ship.")
 
 
 def flattened(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

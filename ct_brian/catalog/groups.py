@@ -22,7 +22,18 @@ from ct_brian.language.notation import spell, standard_expression
 _OWN_PATHWAY = "own_pre"
 
 
-class ModelNeurons(language.NeuronGroup):
+class _OwnNames:
+    """Keeps Brian2 from warning that the script also has a name, such as `tau`, which only the model's code reads."""
+
+    _only_of_model: frozenset[str] = frozenset()
+
+    def resolve_all(self, identifiers: Any, run_namespace: Any, *arguments: Any, **keywords: Any) -> Any:
+        if any(name in run_namespace for name in self._only_of_model):
+            run_namespace = {name: value for name, value in run_namespace.items() if name not in self._only_of_model}
+        return super().resolve_all(identifiers, run_namespace, *arguments, **keywords)  # type: ignore[misc]
+
+
+class ModelNeurons(_OwnNames, language.NeuronGroup):
     """Neurons of a model, at its starting values. `build_neurons` describes the arguments."""
 
     def __init__(
@@ -59,6 +70,7 @@ class ModelNeurons(language.NeuronGroup):
             own |= {"threshold": written.threshold, "refractory": written.refractory_period}
         for key in options.keys() & {"threshold", "refractory"}:
             options[key] = substituted(options[key], within)
+        read_by_user = names_in(extra, *(options.get(key) for key in ("threshold", "refractory", "reset", "events")))
         reset = joined(written.reset, substituted(options.pop("reset", None), within))
         constants = {name: value for name, value in model.parameters.items() if name not in varying}
         with blamed_on(model):
@@ -66,13 +78,14 @@ class ModelNeurons(language.NeuronGroup):
             super().__init__(size, "\n".join(lines), reset=reset, namespace=constants | namespace, **own | options)
             built_from[self] = model
             self._copies = copies
+            self._only_of_model = frozenset({*model.parameters, *model.variables} - read_by_user)
             if copies is not None:
                 _assign(self, dict(zip((copying.NEURON, copying.COPY), np.divmod(range(size), copies), strict=True)))
             _assign(self, {name: copying.spread(name, values, N, copies) for name, values in varying.items()})
             _assign(self, model.starting_values(parsed))
 
 
-class ModelSynapses(language.Synapses):
+class ModelSynapses(_OwnNames, language.Synapses):
     """Synapses that run a rule. `connect` gives new ones their starting values. See `build_synapses`."""
 
     def __init__(
@@ -98,13 +111,14 @@ class ModelSynapses(language.Synapses):
         varying, namespace = _checked(model, varying), dict(namespace or {})
         extra, defined = read_extra(extra)
         supplied = _supplied(model, source, {"x": x, "reward": reward}, defined, names_in(extra, on_pre, on_post))
-        _refuse_overrides(model, namespace.keys() - names_in(extra, on_pre, on_post, *supplied.values()))
+        read_by_user = names_in(extra, on_pre, on_post, *supplied.values())
+        _refuse_overrides(model, namespace.keys() - read_by_user)
         copies = copying.of_synapses(source, target, copies)
         index = [copying.COPY] * (copies is not None)
         within = copying.synapse_names(source, target, copies)
         names = RuleNames(model, index, defined, namespace, (source, target))
         meanings, aliases = names.meanings() | within, names.aliases()
-        parsed = _readable(_parsed(model, varying), model.readout).renamed(names.changed).substituted(within)
+        parsed = _readable(_parsed(model, varying), model).renamed(names.changed).substituted(within)
         lines = [parsed.text, *(f"{names[key]} = {substituted(code, meanings)} : 1" for key, code in supplied.items())]
         lines += [substituted(extra, meanings), *_declared(model, varying, names.changed)]
         lines += [f"{names[name]} : integer (constant)" for name in index]
@@ -125,6 +139,7 @@ class ModelSynapses(language.Synapses):
         self._add_aliases(aliases)
         self._copies = copies
         self._names = names
+        self._only_of_model = frozenset({*model.parameters, *model.variables} - names.changed.keys() - read_by_user)
         self._varying = {names[name]: values for name, values in varying.items()}
         self._starts = {names[name]: value for name, value in model.starting_values(parsed).items()}
         if delays is not None:
@@ -230,10 +245,10 @@ def _refuse_overrides(rule: Rule, unread: set[str]) -> None:
         )
 
 
-def _readable(parsed: ParsedModel, readout: str) -> ParsedModel:
+def _readable(parsed: ParsedModel, rule: Rule) -> ParsedModel:
     """With a readout that is up to date between spikes, where Brian2 leaves event-driven variables stale."""
-    stale = any(parsed.equations[name].is_event_driven for name in parsed.stored_behind(readout))
-    return parsed.clock_driven() if stale else parsed
+    stale = any(parsed.equations[name].is_event_driven for name in parsed.stored_behind(rule.readout))
+    return parsed.clock_driven() if stale or not rule.spiking else parsed
 
 
 def _pathways(side: str, of_rule: str, of_user: Any, *, apart: bool) -> Any:

@@ -37,7 +37,7 @@ def parse_model(content: Mapping[str, Any], origin: str, label: str, kind: Kind 
         return Neuron.parse({"label": label, **content, "origin": origin}, origin)
     if not content.keys() - Rule.model_fields.keys() and "readout" not in content:
         with errors_at(origin):
-            content = {**content, "readout": _only_variable(content.get("equations"))}
+            content = {**content, "readout": _only_variable(content)}
     return Rule.parse({"label": label, **content, "origin": origin}, origin)
 
 
@@ -51,11 +51,22 @@ def _kind_of(equations: Any) -> Kind:
     return "neuron" if "o" in defined and not reads_as_rule else "rule"
 
 
-def _only_variable(equations: Any) -> str:
+def _only_variable(content: Mapping[str, Any]) -> str:
+    """The readout of a rule that names none."""
+    for table in ("parameters", "bounds", "initial", "pairing"):
+        for key in (key for key in ("equations", "readout") if isinstance(content.get(table), Mapping)):
+            if key in content[table]:
+                raise InputError(f"'{key}' is a key of the file. Move it above [{table}] and any other table.")
+    equations = content.get("equations")
     with errors_at("equations"):
-        names = [line.name for line in parse_equations(equations)] if isinstance(equations, str) else []
+        if not isinstance(equations, str):
+            raise InputError('give them as text, as in equations = "dc/dt = abs(do_post/dt)*(x - c) : 1".')
+        names = [line.name for line in parse_equations(equations)]
+    if len(names) > 1 and _kind_of(equations) == "neuron":
+        raise InputError("this is a neuron, not a rule: its equations use a neuron's input 'I' or output 'o'.")
     if len(names) != 1:
-        raise InputError('readout: a rule must name the variable that is its result, as in readout = "c".')
+        example = next(iter(names), "c")
+        raise InputError(f'readout: a rule must name the variable that is its result, as in readout = "{example}".')
     return names[0]
 
 

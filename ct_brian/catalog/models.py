@@ -132,6 +132,12 @@ class Model(Schema):
             )
         return self.with_parameters(self.variants[name]).model_copy(update={"label": f"{self.label}:{name}"})
 
+    @classmethod
+    def _explain(cls, error: Any, key: str) -> str:
+        explained = super()._explain(error, key)
+        is_stray = error["type"] == "extra_forbidden" and "Did you mean" not in explained
+        return f"{explained} A parameter goes under [parameters]." if is_stray else explained
+
     @field_validator("initial", "pairing", mode="before")
     @classmethod
     def _quantities_as_text(cls, table: Any) -> Any:
@@ -252,7 +258,10 @@ class Neuron(Model):
     @model_validator(mode="after")
     def _check_neuron(self) -> Self:
         if "o" not in self.variables:
-            raise InputError("equations: a neuron needs an output 'o', as in 'o = 1/(1 + exp(-u)) : 1'.")
+            example = "'o = 1/(1 + exp(-u)) : 1'"
+            if self.spiking:
+                example = "a filtered spike train: 'do/dt = -o/tau_o : 1', with 'o += jump' in the reset"
+            raise InputError(f"equations: a neuron needs an output 'o', as in {example}.")
         if self.parsed.reads & {"i", "I"} == {"i"}:
             raise InputError(
                 "equations: 'i' is the neuron's index. It must read its input too, which is a capital 'I'."

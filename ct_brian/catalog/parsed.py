@@ -166,11 +166,11 @@ class ParsedModel:
         return replace(self, equations={**self.equations, name: Equation(line.number, name, None, line.unit)})
 
     def clock_driven(self) -> Self:
-        """With every event-driven equation advanced at each step."""
-        changed = {
-            name: replace(line, flags=tuple("clock-driven" if flag == "event-driven" else flag for flag in line.flags))
-            for name, line in self.equations.items()
-        }
+        """With every differential equation of a rule advanced at each step, and flagged so."""
+        changed = dict(self.equations)
+        for name, line in self.equations.items():
+            if line.is_differential and set(line.flags) <= {"event-driven"}:
+                changed[name] = replace(line, flags=("clock-driven",))
         return replace(self, equations=changed)
 
     def without_noise(self) -> Self:

@@ -1,7 +1,7 @@
 """Runs networks of models, and traces a mistake or a divergence to the model's file."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -38,11 +38,9 @@ def simulate(network: Network, duration: Any) -> None:
         with np.errstate(all="ignore"):
             network.run(duration, namespace={})
     except BrianObjectException as error:
-        model = _model_behind(network, error)
-        if model is None or not isinstance(error.__cause__, _MISTAKES):
+        if not isinstance(error.__cause__, _MISTAKES) or not (mistake := as_model_error(error, network.objects)):
             raise
-        with blamed_on(model):
-            raise error.__cause__ from None
+        raise mistake from error.__cause__
     check_finite(network)
 
 
@@ -80,10 +78,14 @@ def _diverged(owner: str, name: str, where: str) -> DivergedError:
     )
 
 
-def _model_behind(network: Network, error: BrianObjectException) -> Model | None:
-    """The model of the object that raised, whose name starts with that of its owner."""
-    owners = [item for item in network.objects if item in built_from and error._brian_objname.startswith(item.name)]
-    return built_from[max(owners, key=lambda item: len(item.name))] if owners else None
+def as_model_error(error: BrianObjectException, objects: Iterable[Any]) -> ModelError | None:
+    """The error's cause in terms of a model's file, if one of these objects raised it and was built from a model."""
+    # The name of a part, such as a state updater, starts with that of its owner.
+    owners = [item for item in objects if item in built_from and error._brian_objname.startswith(item.name)]
+    if not owners:
+        return None
+    model, cause = built_from[max(owners, key=lambda item: len(item.name))], error.__cause__
+    return cause if isinstance(cause, ModelError) else ModelError(_in_terms_of_files(model, cause))
 
 
 @contextmanager
@@ -94,12 +96,13 @@ def blamed_on(model: Model) -> Iterator[None]:
     except ModelError:
         raise
     except _MISTAKES as error:
-        raise ModelError(_in_terms_of_files(model, error.args[0] if isinstance(error, KeyError) else error)) from error
+        raise ModelError(_in_terms_of_files(model, error)) from error
 
 
 def _in_terms_of_files(model: Model, cause: object) -> str:
     """A message about Brian2 objects, with their models' files and labels in place of their automatic names."""
-    message = " ".join(str(cause).split())
+    message = " ".join(str(cause.args[0] if isinstance(cause, KeyError) else cause).split())
+    message = re.sub(r"(?<=\w)_of_rule_*\b", "", message)
     labels = {group.name: built.label for group, built in built_from.items()}
     message, named = re.subn(r"^(Synapses|NeuronGroup) '\w+'(?=[,:] )", "", message)
     message = re.sub(r"'(\w+)'", lambda found: f"'{labels.get(found[1], found[1])}'", message)

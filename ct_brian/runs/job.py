@@ -17,6 +17,7 @@ from brian2.core.magic import magic_network
 from brian2.core.tracking import InstanceFollower, InstanceTrackerSet
 
 from ct_brian.catalog.devices import using_device
+from ct_brian.catalog.simulation import as_model_error
 from ct_brian.errors import DivergedError, InputError, ModelError
 from ct_brian.language.streaming.monitor import recordings_in
 from ct_brian.runs.outcome import Failure, Outcome
@@ -48,10 +49,21 @@ class Job:
                     brian2.defaultclock.dt = self.dt
                 brian2.prefs.update(self.preferences)
                 with watching_reads() as read, _emptied(self.recordings):
-                    outcome = outcome_of(self.call()).checked()
+                    outcome = outcome_of(self._returned()).checked()
                 return replace(outcome, files_read=read)
         except (Exception, SystemExit) as error:
             return failure_of(error)
+
+    def _returned(self) -> Any:
+        """What the call returns. Wrong units in a model name its file, also if the call uses Brian2's own `run`."""
+        try:
+            return self.call()
+        except BrianObjectException as error:
+            if isinstance(error.__cause__, brian2.DimensionMismatchError):
+                objects = [reference() for reference in BrianObject.__instances__()]
+                if mistake := as_model_error(error, [item for item in objects if item is not None]):
+                    raise mistake from error
+            raise
 
 
 def failure_of(error: BaseException) -> Failure:

@@ -21,6 +21,8 @@ _MAX_STREAMED_VALUES = 2**22
 
 def outcome_of(returned: Any) -> Outcome:
     """The outcome for a number, an array or a monitor, or for a dictionary of those by name."""
+    if returned is None:
+        raise InputError('The experiment returned nothing. End it with a line such as: return {"rate": rate}')
     if isinstance(returned, Outcome):
         return returned
     if isinstance(returned, pd.DataFrame) and "metric" in returned:

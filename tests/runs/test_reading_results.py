@@ -50,3 +50,10 @@ def test_the_report_marks_a_parameter_that_did_not_act(toy, monkeypatch):
     for page in (Path("out/report.html").read_text(encoding="utf-8"), ct.load_result("out")._repr_html_()):
         (marked,) = [line for line in page.splitlines() if "Not used" in line]
         assert marked.startswith("tau = ") and marked.endswith("The experiment replaces it.")
+
+
+def test_a_notebook_shows_the_cause_of_a_failure_last():
+    with pytest.raises(ct.TasksFailedError) as raised:
+        ct.run_experiment(lambda: 1 / 0, device="numpy", jobs=1)
+    trace, cause = raised.value._render_traceback_()
+    assert "Traceback" in trace and "ZeroDivisionError" in cause

@@ -104,7 +104,7 @@ def test_defaults_give_the_types_of_settings():
         ("x = 1\ndef experiment(:", {}, r"mine.py, line 2"),
         ("x = 1\ny = x/0", {}, r"ZeroDivisionError.*\n +in mine.py, line 2: y = x/0"),
         ("def experiment(): return {'a': 'text'}", {}, "'a' is 'text'"),
-        ("def experiment(): pass", {}, "'result' is None"),
+        ("def experiment(): pass", {}, "returned nothing"),
         ("import brian2\nbrian2.set_device('cpp_standalone')\ndef experiment(): return 1", {}, "--device"),
     ],
 )
