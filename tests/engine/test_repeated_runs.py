@@ -171,9 +171,9 @@ def test_unchanged_delays_are_not_looked_through_again(monkeypatch):
     monkeypatch.setattr(build, "delay_steps", lambda runner: looks.append(1) or steps(runner))
     with isolated("strict"):
         network, links = stamped()
-        network.run(1 * ms, namespace={})
-        gc.collect()  # the code that set the delays still holds their array
-        network.run(1 * ms, namespace={})
+        for _ in range(3):
+            network.run(1 * ms, namespace={})
+            gc.collect()  # garbage from setting the delays and from the first run still holds their array
         looks.clear()
         network.run(1 * ms, namespace={})
         assert not looks
