@@ -73,6 +73,8 @@ def _only_variable(content: Mapping[str, Any]) -> str:
 def make_rule(equations: str, *, label: str = "custom", **keys: Any) -> Rule:
     """A rule from equation strings, to use wherever the name or the file of a rule would do.
 
+    >>> rule = ct.make_rule("dc/dt = gain*abs(do_post/dt)*(x - c) : 1", parameters={"gain": 2})
+
     Args:
         equations: Brian2 equations. They read the input `x` and the neuron's output `o_post`.
         label: The rule's name in results.
@@ -87,6 +89,8 @@ def make_rule(equations: str, *, label: str = "custom", **keys: Any) -> Rule:
 
 def make_neuron(equations: str, *, label: str = "custom-neuron", **keys: Any) -> Neuron:
     """A neuron from equation strings, to use wherever the name or the file of a neuron would do.
+
+    >>> neuron = ct.make_neuron("tau*du/dt = I - u : 1\\no = tanh(u) : 1", parameters={"tau": "20 ms"})
 
     Args:
         equations: Brian2 equations. They read the input `I` and define the output `o`, both dimensionless.
@@ -150,17 +154,28 @@ def load_model(name_or_path: str | Path | Model, kind: Kind | None = None, folde
 
 
 def load_rule(rule: str | Path | Rule) -> Rule:
-    """The rule itself, or the one that a name or a file stands for."""
+    """The rule itself, or the one that a name or a file stands for.
+
+    >>> ct.load_rule("causality").readout
+    'c'
+    """
     return load_model(rule, "rule")
 
 
 def load_neuron(neuron: str | Path | Neuron) -> Neuron:
-    """The neuron itself, or the one that a name or a file stands for."""
+    """The neuron itself, or the one that a name or a file stands for.
+
+    >>> ct.load_neuron("lif").spiking
+    True
+    """
     return load_model(neuron, "neuron")
 
 
 def load_world(world: str | Path | World) -> World:
-    """The world itself, or the one that a name or a file stands for."""
+    """The world itself, or the one that a name or a file stands for.
+
+    >>> world = ct.load_world("swing-up")
+    """
     return load_model(world, "world")
 
 

@@ -49,7 +49,11 @@ _NUMBER_THEN_UNIT = re.compile(r"(?<![\w.])((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?
 
 
 def to_quantity(value: Any) -> Any:
-    """A finite float, or a Brian2 quantity, from a number, a quantity or text."""
+    """A finite float, or a Brian2 quantity, from a number, a quantity or text.
+
+    >>> ct.to_quantity("20 ms")
+    20. * msecond
+    """
     result = value
     if isinstance(value, str):
         try:
@@ -67,7 +71,11 @@ def to_quantity(value: Any) -> Any:
 
 
 def to_text(value: Any) -> float | str:
-    """What a file would hold for a quantity: short where that reads back to the same bits."""
+    """What a file would hold for a quantity: short where that reads back to the same bits.
+
+    >>> ct.to_text(20*ms)
+    '20 ms'
+    """
     if have_same_dimensions(value, 1):
         return float(value)
     best = ms if have_same_dimensions(value, ms) and abs(value) < second else value.get_best_unit()
@@ -79,7 +87,11 @@ def to_text(value: Any) -> float | str:
 
 
 def like(value: Any, model: Any) -> Any:
-    """`value` as a quantity, which must have the dimensions of `model`."""
+    """`value` as a quantity, which must have the dimensions of `model`.
+
+    >>> ct.like("0.5 s", 20*ms)
+    0.5 * second
+    """
     quantity = to_quantity(value)
     if not have_same_dimensions(quantity, model):
         raise InputError(f"{value} has the wrong unit. Give a value like {to_text(model)!r}.")

@@ -23,6 +23,10 @@ def error_by_length(
 
     A rollout starts at every `stride`-th step after the warm start. If the trajectories are noisy, `truth` gives
     the clean ones to score against.
+
+    >>> wave = np.sin(0.2*np.arange(100))
+    >>> predictor = train_predictor([wave], hidden=8, updates=100)
+    >>> errors = error_by_length(predictor, [wave], [1, 10])
     """
     observed, expected, real = _prepare(predictor, trajectories, truth, warm_start, lengths)
     require_counts(stride=stride)
@@ -57,6 +61,10 @@ def error_by_period(
     """The mean squared error over all steps after the warm start, when only every `period`-th one is observed.
 
     In between, the network takes in its own prediction. `truth` is as in `error_by_length`.
+
+    >>> wave = np.sin(0.2*np.arange(100))
+    >>> predictor = train_predictor([wave], hidden=8, updates=100)
+    >>> errors = error_by_period(predictor, [wave], [1, 10])
     """
     observed, expected, real = _prepare(predictor, trajectories, truth, warm_start, periods)
     sums = np.zeros(len(periods))

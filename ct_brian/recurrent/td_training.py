@@ -30,6 +30,10 @@ def train_predictor(
 ) -> Predictor:
     """Train a network of tanh units to predict the next step of the trajectories.
 
+    >>> wave = np.sin(0.2*np.arange(100))
+    >>> predictor = train_predictor([wave], hidden=8, updates=100)
+    >>> future = predictor.predict(wave[:50], steps=10)
+
     Args:
         trajectories: arrays of shape (steps, width), of any lengths and one width.
         method: a name from `METHODS`, or an `Objective`.
@@ -70,7 +74,11 @@ def train_predictor(
 
 
 def as_objective(method: str | Objective) -> Objective:
-    """The objective that a method's name stands for."""
+    """The objective that a method's name stands for.
+
+    >>> as_objective("td1").horizon
+    5
+    """
     if isinstance(method, Objective):
         return method
     if method not in METHODS:

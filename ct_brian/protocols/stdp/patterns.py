@@ -95,12 +95,18 @@ def spike_times(
 
 
 def pairing(delta: Any, *, repeats: int = 1, rate: Any = 1 * Hz, **more: Any) -> Pattern:
-    """A presynaptic spike, and a postsynaptic one `delta` later: before it, if `delta` is negative."""
+    """A presynaptic spike, and a postsynaptic one `delta` later: before it, if `delta` is negative.
+
+    >>> pattern = pairing(10*ms, repeats=5, rate=20*Hz)
+    """
     return spike_times([0 * ms], [delta], repeats=repeats, rate=rate, **more)
 
 
 def frequency(rate: Any, delta: Any = 10 * ms, *, repeats: int = 60, **more: Any) -> Pattern:
-    """A train of pairings at this rate."""
+    """A train of pairings at this rate.
+
+    >>> pattern = frequency(20*Hz, -10*ms)
+    """
     return pairing(delta, repeats=repeats, rate=rate, **more)
 
 
@@ -108,6 +114,8 @@ def triplet(order: str, before: Any, after: Any, *, repeats: int = 60, rate: Any
     """One spike between two of the other side, which come `before` earlier and `after` later.
 
     `order` is `"pre-post-pre"` or `"post-pre-post"`.
+
+    >>> pattern = triplet("post-pre-post", 5*ms, 15*ms)
     """
     if order not in ("pre-post-pre", "post-pre-post"):
         raise InputError(f"order: {order!r} is neither 'pre-post-pre' nor 'post-pre-post'.")
@@ -123,6 +131,8 @@ def quadruplet(interval: Any, gap: Any = 5 * ms, *, repeats: int = 60, rate: Any
     """A post-pre pair, and a pre-post pair whose middle comes `interval` after the first pair's, or before it.
 
     The spikes of each pair are `gap` apart.
+
+    >>> pattern = quadruplet(20*ms)
     """
     later, half = _seconds([interval, gap]) * [1, 0.5]
     return spike_times(
