@@ -86,10 +86,12 @@ def check(seed):
             raise
 
 
+FEW = [*range(14), 29]  # the last is the first whose synapses are packed as records
 LONG = [pytest.param(range(first, first + 100), marks=pytest.mark.long) for first in range(100, 1100, 100)]
+LONG += [pytest.param(range(30), marks=pytest.mark.long)]
 
 
-@pytest.mark.parametrize("seeds", [range(30), *LONG], ids=lambda seeds: f"from {seeds[0]}")
+@pytest.mark.parametrize("seeds", [FEW, *LONG], ids=lambda seeds: f"{len(seeds)} from {seeds[0]}")
 def test_random_models_agree_with_numpy_and_reach_every_pass_and_kernel(seeds, reached):
     for seed in seeds:
         check(seed)
