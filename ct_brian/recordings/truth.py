@@ -20,6 +20,10 @@ def read_truth(source: Any, names: Sequence[str]) -> tuple[np.ndarray, list[str]
     """1 or 0 as [source, target] and NaN where unknown, with notes, from rows of source, target and perhaps weight.
 
     Pairs that are not listed count as unconnected, unless the list marks some pair with a weight of 0.
+
+    >>> truth, notes = read_truth(pd.DataFrame({"source": ["a"], "target": ["b"]}), ["a", "b"])
+    >>> truth.tolist()
+    [[nan, 1.0], [0.0, nan]]
     """
     sources, targets, weights = _columns(source, names)
     places = {name: place for place, name in enumerate(names)}
