@@ -246,9 +246,11 @@ def _refuse_overrides(rule: Rule, unread: set[str]) -> None:
 
 
 def _readable(parsed: ParsedModel, rule: Rule) -> ParsedModel:
-    """With a readout that is up to date between spikes, where Brian2 leaves event-driven variables stale."""
+    """The equations, clock-driven if the rule has no spikes, or if its readout would be stale between spikes."""
+    if not rule.spiking:  # or Brian2 would advise event-driven equations
+        parsed = parsed.with_default_flag("clock-driven")
     stale = any(parsed.equations[name].is_event_driven for name in parsed.stored_behind(rule.readout))
-    return parsed.clock_driven() if stale or not rule.spiking else parsed
+    return parsed.clock_driven() if stale else parsed
 
 
 def _pathways(side: str, of_rule: str, of_user: Any, *, apart: bool) -> Any:

@@ -127,7 +127,7 @@ class ParsedModel:
         return self._reached(self.equations[name].reads, lambda equation: True)
 
     def leaves(self, name: str) -> set[str]:
-        """The name itself or, if it names a term, what is left of that with every named term written out."""
+        """The names that a subexpression reads once all subexpressions are expanded. Any other name gives itself."""
         reached = self._reached({name}, lambda equation: equation.is_term)
         return {found for found in reached if not (found in self.equations and self.equations[found].is_term)}
 
@@ -166,21 +166,29 @@ class ParsedModel:
         return replace(self, equations={**self.equations, name: Equation(line.number, name, None, line.unit)})
 
     def clock_driven(self) -> Self:
-        """With every differential equation of a rule advanced at each step, and flagged so."""
-        changed = dict(self.equations)
-        for name, line in self.equations.items():
-            if line.is_differential and set(line.flags) <= {"event-driven"}:
-                changed[name] = replace(line, flags=("clock-driven",))
+        """With every event-driven equation advanced at each step."""
+        changed = {
+            name: replace(line, flags=tuple("clock-driven" if flag == "event-driven" else flag for flag in line.flags))
+            for name, line in self.equations.items()
+        }
+        return replace(self, equations=changed)
+
+    def with_default_flag(self, flag: str) -> Self:
+        """A copy with this flag on each differential equation that has none."""
+        changed = {
+            name: replace(line, flags=(flag,)) if line.is_differential and not line.flags else line
+            for name, line in self.equations.items()
+        }
         return replace(self, equations=changed)
 
     def without_noise(self) -> Self:
-        """Less the terms with white noise."""
+        """A copy without the terms that have white noise."""
         noises = set(filter(is_white_noise, self.reads))
         quiet = self._mapped(lambda expression: expression.without(noises))
         return quiet.substituted(dict.fromkeys(noises, "0/sqrt(second)"))
 
     def without_silent_noise(self, zeros: Iterable[str]) -> Self:
-        """Less its white noise, if each term of that has a factor among these names. Else as it is."""
+        """A copy without white noise, if every noise term has one of these names as a factor; else unchanged."""
         if not any(map(is_white_noise, self.reads)):
             return self
         names = set(zeros)
