@@ -158,7 +158,10 @@ class ClosedLoop:
         return self._group.variables[f"trial{name}"].get_value()[0]
 
     def _stop_if_done(self) -> None:
-        """The network itself stops trying and learning, so it makes no difference when Python sees that."""
+        """Ends the run once the trials are over or it has diverged.
+
+        The network stops trying and learning by itself, so the result does not depend on when this is called.
+        """
         enough = self._now("") >= self._now("_limit") or self._now("_streak") >= self._now("_goal")
         if (enough and self._now("_over") and not self._now("_wait")) or self._divergence():
             self.network.stop()

@@ -154,7 +154,7 @@ class _Algebra:
 
 
 def _convert(node: ast.expr, meaning: Any) -> Any:
-    """What has no algebra here becomes a function of which nothing is known."""
+    """A syntax tree as a SymPy expression. What SymPy should not interpret becomes an undefined function."""
     match node:
         case ast.Constant(int() | float() as number):
             return _number(float(number))
@@ -218,7 +218,7 @@ def _expanded(expression: Any) -> Any:
 
 
 def _solutions(gaps: list[Any], unknowns: Mapping[str, Any], named: Mapping[str, float]) -> Iterator[dict[str, float]]:
-    """Parameters that close the gaps: those of the same names, or else what makes each term's factor vanish."""
+    """Candidate parameters that make all `gaps` zero: the values in `named`, then those found by solving."""
     symbols = list(unknowns.values())
     factors: dict[tuple[int, Any], Any] = {}
     for number, gap in enumerate(gaps):

@@ -97,7 +97,7 @@ class Expression:
         return self.of(_Substitution(trees).visit(deepcopy(self.tree)))
 
     def without(self, zeros: Collection[str]) -> Self:
-        """Less the terms that have one of these names as a factor. Where nothing is left, it is as it was."""
+        """A copy without the terms that have one of these names as a factor; unchanged if no term would be left."""
         rest = _without(self.tree, zeros) if self.names & set(zeros) else None
         return self if rest is None else self.of(rest)
 
@@ -128,7 +128,7 @@ class _Steps(ast.NodeTransformer):
 
 
 def _without(node: ast.expr, zeros: Collection[str]) -> ast.expr | None:
-    """None stands for zero."""
+    """The tree with these names set to zero and simplified, or `None` if all of it is zero."""
     match node:
         case ast.Name(name) if name in zeros:
             return None

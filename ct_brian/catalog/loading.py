@@ -154,7 +154,7 @@ def load_model(name_or_path: str | Path | Model, kind: Kind | None = None, folde
 
 
 def load_rule(rule: str | Path | Rule) -> Rule:
-    """The rule itself, or the one that a name or a file stands for.
+    """Reads a rule from a name, a file or equations. A loaded rule is returned as it is.
 
     >>> ct.load_rule("causality").readout
     'c'
@@ -163,7 +163,7 @@ def load_rule(rule: str | Path | Rule) -> Rule:
 
 
 def load_neuron(neuron: str | Path | Neuron) -> Neuron:
-    """The neuron itself, or the one that a name or a file stands for.
+    """Reads a neuron from a name, a file or equations. A loaded neuron is returned as it is.
 
     >>> ct.load_neuron("lif").spiking
     True
@@ -172,7 +172,7 @@ def load_neuron(neuron: str | Path | Neuron) -> Neuron:
 
 
 def load_world(world: str | Path | World) -> World:
-    """The world itself, or the one that a name or a file stands for.
+    """Reads a world from a name or a file. A loaded world is returned as it is.
 
     >>> world = ct.load_world("swing-up")
     """

@@ -49,7 +49,10 @@ def own_equations(lines: Iterable[Equation], supplied: str) -> dict[str, Equatio
 
 
 def check_event_driven(lines: Iterable[Equation], constant: Collection[str], *, spiking: bool) -> None:
-    """Brian2 advances such a variable only at spikes, and holds whatever it reads constant in between."""
+    """Refuses an event-driven equation that reads a changing input, or whose rule has no spikes.
+
+    Brian2 advances such a variable only at spikes, and holds whatever it reads constant in between.
+    """
     for line in (line for line in lines if line.is_event_driven):
         moving = {
             name

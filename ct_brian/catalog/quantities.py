@@ -71,7 +71,7 @@ def to_quantity(value: Any) -> Any:
 
 
 def to_text(value: Any) -> float | str:
-    """What a file would hold for a quantity: short where that reads back to the same bits.
+    """A quantity as text for a file, as short as reads back to the same bits. A pure number stays a float.
 
     >>> ct.to_text(20*ms)
     '20 ms'

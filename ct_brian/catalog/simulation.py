@@ -66,7 +66,7 @@ def _is_wild(values: np.ndarray) -> np.ndarray:
 
 
 def _recorded_faults(monitor: StateMonitor) -> Iterator[tuple[float, bool, str, str]]:
-    """When each recorded variable first went wild. Sorted, a neuron comes before the synapses that it spoils."""
+    """When each recorded variable first diverged. At equal times, a neuron sorts before the synapses that read it."""
     for name in monitor.record_variables:
         if (wild := _is_wild(monitor.variables[name].get_value()).any(axis=1)).any():
             yield monitor.t_[int(np.argmax(wild))], isinstance(monitor.source, Synapses), monitor.source.name, name

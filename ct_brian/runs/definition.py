@@ -75,7 +75,7 @@ class Definition:
 
 
 def call(function: PickledFunction, arguments: dict[str, Any] | tuple[Any, ...], folder: Path | None = None) -> Any:
-    """Calls a new copy of a function, which can import modules from the folder of its script."""
+    """Calls a new copy of a pickled function, with the folder of its script on the import path."""
     with importing_from(folder) if folder else nullcontext():
         return function.load()(**arguments) if isinstance(arguments, dict) else function.load()(*arguments)
 

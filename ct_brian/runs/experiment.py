@@ -76,7 +76,7 @@ def run(
     inside: Path | None = None,
     progress: bool = True,
 ) -> Result:
-    """Runs an experiment and saves it to `out`, or else to a folder of its name `inside` another, or else nowhere."""
+    """Runs an experiment. It is saved in `out`, or else in a folder of its name in `inside`, or else not at all."""
     plan = TaskList(load_definition(experiment), changes)
     manifest = Manifest(plan)
     folder = None

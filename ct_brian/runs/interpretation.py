@@ -169,7 +169,7 @@ def _open_in_pyplot() -> list[Figure]:
 
 
 def _with_file_names(plots: Iterable[Plot]) -> list[Plot]:
-    """The plots under names that differ, and that any file system takes."""
+    """The plots, renamed so that each name is unique and valid on any file system."""
     named: dict[str, Plot] = {}
     for plot in plots:
         name = stem = re.sub(r"[^\w.+-]", "_", plot.name)[:100].lstrip(".") or "figure"

@@ -79,7 +79,7 @@ class Script:
         return Counter(word for _, code in self._code(name="") for word in re.findall(r"\w+", code))
 
     def _code(self, name: str) -> Iterator[tuple[str, str]]:
-        """Each source without comments and docstrings, and the one with this name without what only reports."""
+        """Each source's name and code, without comments and docstrings. The source `name` loses `REPORTING` too."""
         for source, text in self.sources.items():
             tree = ast.parse(text)
             called = {getattr(node, "id", None) or getattr(node, "attr", None) for node in ast.walk(tree)}

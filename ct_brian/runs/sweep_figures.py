@@ -148,7 +148,7 @@ def _over_sweep(rows: pd.DataFrame, axes: list[_Axis], others: list[str], styles
 
 
 def _curves(rows: pd.DataFrame, axes: list[_Axis], along: str, others: list[str]) -> tuple[Any, str]:
-    """The experiment's own curve at each swept value, by colour, and at each of a second, by line; and the caption."""
+    """A figure and its caption: the metric's curve, coloured by one swept key and dashed by a second."""
     rows, columns, fixed = _few_panels(rows, others)
     figure, panels = _panel_grid(rows, columns)
     shown = [style.evenly(range(len(axis.cells)), most) for axis, most in zip(axes, (MAX_PANELS, 4), strict=False)]

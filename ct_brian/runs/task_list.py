@@ -92,7 +92,7 @@ class TaskList:
         return Job(self._caller_at(point)(task), seed, self.device, self.definition.dt, self.definition.preferences)
 
     def pilots(self) -> list[int]:
-        """The first task of each pair of rule and neuron, those of the user's own files first."""
+        """The tasks that run first, to catch mistakes early: one for each rule and neuron, the user's own leading."""
         first: dict[tuple[Any, Any], int] = {}
         for index, (_, task) in enumerate(self.tasks):
             first.setdefault((task.get("rule"), task.get("neuron")), index)

@@ -32,7 +32,7 @@ class ParameterSets:
     """`tau_pre` and `tau_post`."""
 
     def taken(self, patterns: int, rows: Any, repeats: int = 1) -> "ParameterSets":
-        """Those of some of so many patterns, with each copy repeated."""
+        """The values for these `rows` out of `patterns` patterns, with each copy repeated `repeats` times."""
 
         def take(values: Any) -> Any:
             whole = np.broadcast_to(np.asarray(values), (patterns, self.count))
@@ -42,7 +42,7 @@ class ParameterSets:
         return ParameterSets(self.count * repeats, *tables)
 
     def part(self, first: int, count: int) -> "ParameterSets":
-        """So many copies from the `first` on, filled up with the last. The values must be the same for all patterns."""
+        """`count` copies from `first` on, padded with the last. The values must be the same for all patterns."""
         chosen = np.minimum(first + np.arange(count), self.count - 1)
         tables = ({name: values[chosen] for name, values in own.items()} for own in (self.of_rule, self.decays))
         return ParameterSets(count, *tables)
@@ -118,7 +118,7 @@ class Readings:
         self._weights: Any = 1.0
 
     def note_weights(self) -> None:
-        """Before a run: takes what a change is relative to, the readout's starting value, or 1 where that is zero."""
+        """Before a run, stores the divisor of a relative change: the readout's starting value, or 1 if that is 0."""
         if self._readout is not None:
             first = self.synapses.state(self._readout, use_units=False).get_item(slice(None), namespace={})
             self._weights = np.where(first == 0, 1, first)

@@ -85,17 +85,20 @@ class FittedRule:
 
     @property
     def error(self) -> float:
-        """The error of `predicted`."""
+        """The mean squared error of the fit to all points, in units of the SEM."""
         return self.data.error(self.predicted)
 
     @property
     def error_left_out(self) -> float:
-        """The error of `left_out`."""
+        """The mean squared error of the leave-one-out predictions, in units of the SEM."""
         return self.data.error(self.left_out)
 
 
 class Comparison:
-    """Searches in long strides, and takes every number that it gives from the bench."""
+    """Fits one rule to one data set.
+
+    The search uses the quick `StridedBench`. The errors and predictions that it reports come from the plain bench.
+    """
 
     def __init__(self, rule: Rule, neuron: Neuron, data: Dataset, settings: FitSettings) -> None:
         self._rule, self._neuron, self._data = rule, neuron, data
@@ -155,7 +158,7 @@ class Comparison:
         )
 
     def changes(self, patterns: Sequence[Pattern]) -> np.ndarray:
-        """About the relative changes that other patterns bring, at the file's parameters: enough for a figure."""
+        """The approximate relative changes for other patterns, at the file's parameters, to draw as curves."""
         rule, neuron, settings = self._rule, self._neuron, self._settings
         if can_stride(rule, ()) and not self._draws_numbers:
             found = StridedBench(rule, neuron, patterns, settings).changes(ParameterSets(), fine=True)
@@ -177,7 +180,7 @@ class Comparison:
         return self._draws_numbers or (can_jump(self._rule.parsed) if self._strided is None else self._strided.can_jump)
 
     def _widths(self, *, fine: bool) -> np.ndarray:
-        """Of the differences that give slopes. That of a delay spans two steps, as it acts in whole ones."""
+        """Each parameter's finite-difference step. That of a delay spans two time steps, as delays are rounded."""
         rough, bounds = fitting.ROUGH_AT_LAST if fine else fitting.ROUGH, list(self._rule.bounds)
         widths = np.full(len(self._ranges), rough if self._jumps else fitting.SMOOTH)
         if self._rule.delay in bounds:
@@ -236,7 +239,10 @@ class Comparison:
         return fitting.descend_together(predict, reached, self._settings.evaluations, widths, jumps=self._jumps)
 
     def _checked(self, folds: list[fitting.Fold], fits: list[fitting.Fit]) -> tuple[Measured, np.ndarray]:
-        """Each condition on the bench, under the whole fit and under that without it; and the search's shortfall."""
+        """Each condition's change on the plain bench, and by how much that exceeds the search's prediction.
+
+        Both have two columns: under the fit to all points, and under the fit that left the condition out.
+        """
         rows = np.arange(len(self._data.sem))
         owners = np.column_stack([0 * rows, 1 + rows])
         scales = np.array([fold.scale(fit.predicted) for fold, fit in zip(folds, fits, strict=True)])[owners]
@@ -245,7 +251,7 @@ class Comparison:
         return Measured(scales * change, np.abs(scales) * sem), scales * (change - searched)
 
     def _distance(self, gap: np.ndarray, found: Measured) -> float:
-        """How far the whole fit is from the bench in SEMs, beyond what the bench's noise explains."""
+        """The RMS gap between search and bench for the full fit, in SEMs, less what the bench's noise explains."""
         beyond = np.maximum(np.abs(gap) - 3 * found.sem, 0)
         return float(np.sqrt(np.mean((beyond[:, 0] / self._data.sem) ** 2)))
 

@@ -15,7 +15,7 @@ _JUMPING = {"sign", "floor", "ceil", "int"}
 
 
 def with_crossings(rule: Rule, pace: str) -> Rule:
-    """With the share of the step in place of each `int(a > b)` whose sides move with the rule's own variables.
+    """The rule with each `int(a > b)` on its own variables replaced by the share of the step in which it holds.
 
     The rule's steps must last `pace` plain ones. The share has the half step that plain ones, on average, are late.
     """
@@ -91,7 +91,7 @@ class _Shares(ast.NodeTransformer):
         )
 
     def _unit(self, tree: ast.expr) -> str | None:
-        """That of a sum, if one of its terms is a name or a number."""
+        """The unit of a sum, if one of its terms is a name or a number."""
         match tree:
             case ast.BinOp(left, ast.Add() | ast.Sub(), right):
                 return self._unit(left) or self._unit(right)

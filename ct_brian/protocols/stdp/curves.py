@@ -27,7 +27,7 @@ class Curve:
 
 
 def curves_of(data: Dataset) -> list[Curve]:
-    """Those with the most measured points, intervals first."""
+    """The curves with the most measured points: those against interval first, then those against rate."""
     by_interval = _groups(data, lambda one: (one.rate, one.repeats, repr(one.more)), lambda one: one.delta)
     by_rate = _groups(data, lambda one: (one.delta, one.currents), lambda one: one.rate)
     return [*(_against_interval(data, rows) for rows in by_interval), *(_against_rate(data, rows) for rows in by_rate)]

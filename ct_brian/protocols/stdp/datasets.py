@@ -59,7 +59,7 @@ class Condition:
 
     @property
     def currents(self) -> str:
-        """Its own EPSP, holding current and clamp, each after a comma."""
+        """The condition's own EPSP, holding current and clamp, as text to append to a label."""
         return "".join(f", {name} {value}" for name, value in self.more.items() if name not in ("sweeps", "period"))
 
 

@@ -37,7 +37,7 @@ _FAR = 1e6  # in SEMs: stands in for a prediction that is NaN or infinite
 
 @dataclass(frozen=True)
 class Fold:
-    """Data with the weight of each, 1/SEM or else 0 if it is left out, and the bounds of a factor on the model."""
+    """The data of one fit. A point's weight is 1/SEM, or 0 if it is left out. `scale_bounds` limit the gain factor."""
 
     measured: np.ndarray
     weights: np.ndarray
@@ -128,7 +128,7 @@ def fit_folds(
 
 
 def _ranking(fold: Fold, predicted: np.ndarray, *, by_shape: bool) -> np.ndarray:
-    """The best rows first. If `by_shape`, in turn with those that would be best at another size."""
+    """The indices of the rows, best first. With `by_shape`, a row also ranks by its cost at an unbounded scale."""
     judges = [fold, replace(fold, scale_bounds=(0, np.inf))][: 1 + by_shape]
     places = [np.argsort(np.argsort(judge.cost(predicted), kind="stable")) for judge in judges]
     return np.argsort(np.min(places, axis=0), kind="stable")
@@ -147,7 +147,7 @@ def descend_together(
 
 
 def standard_errors(predict: Predict, fold: Fold, point: np.ndarray, width: Widths) -> np.ndarray:
-    """Those of a fit's parameters, as shares of their ranges; then that of its factor, as a share of the factor.
+    """The standard errors of a fit's parameters, as shares of their ranges, then the relative one of its factor.
 
     They are taken from the slopes at `point`, and are at most 1.
     """
@@ -186,7 +186,7 @@ def _steps(point: np.ndarray, width: Widths) -> np.ndarray:
 
 
 def _descend(fold: Fold, start: np.ndarray, evaluations: int, width: Widths, jumps: bool, ask: Ask) -> Fit:
-    """One local fit. Each question holds a point and its neighbours, so that the Jacobian costs no further call."""
+    """One local fit. Each call of `ask` covers a point and its neighbours, so the Jacobian needs no further call."""
 
     @lru_cache
     def around(*point: float) -> np.ndarray:

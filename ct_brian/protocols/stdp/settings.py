@@ -83,13 +83,13 @@ def _asked(model: Rule | Neuron) -> _Asked:
 
 
 def signals_read(rule: Rule) -> list[str]:
-    """The decays that bear on the rule."""
+    """Which of `tau_pre` and `tau_post` shape a signal that the rule reads."""
     read = rule.parsed.reads - rule.parameters.keys()
     return [name for name, names in SIGNALS.items() if names & read]
 
 
 def filters_spikes(neuron: Neuron) -> bool:
-    """Whether the neuron's output is its filtered spike train, with the parameters `tau_o` and `jump`."""
+    """Whether the experiments can shape the neuron's output, through its parameters `tau_o` and `jump`."""
     return {"tau_o", "jump"} <= neuron.parameters.keys()
 
 

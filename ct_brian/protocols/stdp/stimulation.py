@@ -23,7 +23,7 @@ second order in dt, where the end of the step alone is 0.005 off for time consta
 
 @dataclass(frozen=True)
 class PulseTimes:
-    """Rows, each with the sorted steps of its pulses, and a `table` of the length in dt of each step, if needed."""
+    """For each row, the sorted steps of its pulses. `paces` gives each step's length in dt, where steps are uneven."""
 
     steps: Sequence[np.ndarray]
     paces: TimedArray | None = None
@@ -162,7 +162,7 @@ def stimulated(
 def presynaptic(
     tau: Any, times: PulseTimes, rows: np.ndarray, clock: Clock, decay: Any = None, *, has_output: bool = True
 ) -> Any:
-    """Imposed spikes with an output that steps up by 1, and with what `X` reads."""
+    """Presynaptic neurons with imposed spikes. `o` steps up by 1 at each, and `o_midway` is `o` half a step later."""
     times = times if has_output else PulseTimes(times.steps)
     step = "dt" if times.paces is None else "own_pace*dt"
     midway = Addition("o_midway : 1", f"o_midway = o*exp(-{step}/(2*tau_o))" * has_output)

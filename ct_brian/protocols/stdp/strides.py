@@ -70,7 +70,7 @@ class _Rig:
         return self._readings.changes()
 
     def again(self, sets: ParameterSets) -> np.ndarray:
-        """From the stored state, with other values for each copy."""
+        """Runs again from the stored initial state, with other parameters for each copy."""
         self.network.restore()
         synapses = self._readings.synapses
         variables = [(synapses, synapses.name_of(name), values) for name, values in sets.of_rule.items()]
@@ -121,7 +121,7 @@ class StridedBench:
             return self._rig(sets, fine).run()
 
     def searched(self, sets: ParameterSets, *, fine: bool) -> np.ndarray:
-        """The same, for many calls that vary the same parameters. They share one network, on the engine."""
+        """As `changes`, for many calls that vary the same parameters. They share one network, on the engine."""
         patterns, parsed = len(self._ends), self._rule.parsed
         at_start = {leaf for value in parsed.values.values() for name in value.names for leaf in parsed.leaves(name)}
         steps = max(len(self._grid_of(0, pattern, fine).steps) for pattern in range(patterns))
