@@ -9,7 +9,7 @@ import numpy as np
 
 bm.enable_x64()
 bm.set_dt(0.1)
-STEPS, SIZE, EXCITATORY, DELAY = 10_000, 12_500, 10_000, 15
+STEPS, SIZE, EXCITATORY, DELAY = 4000, 12_500, 10_000, 15
 
 
 class Brunel(bp.DynamicalSystem):

@@ -6,7 +6,7 @@ import time
 os.environ["PYNEST_QUIET"] = "1"
 import nest
 
-STEPS = 10_000
+STEPS = 2000
 
 
 def brunel():
@@ -50,4 +50,5 @@ def timer(name, threads):
         nest.Run(0.1 * STEPS)
         return (time.perf_counter() - began) / STEPS, (recorder.n_events - before) / len(cells) / (1e-4 * STEPS)
 
+    seconds()  # past the first burst
     return seconds

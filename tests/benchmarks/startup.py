@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import brian2 as b2
+from large import LARGE
 from workloads import WORKLOADS
 
 SCRIPT = """
@@ -68,6 +69,12 @@ def around_steps(device, name):
     return short, (least(partial(network.run, 2 * b2.second, namespace={}), 3) - short) / 20_000
 
 
+def repeated_run(name):
+    b2.set_device("ct_brian")
+    network, _ = (WORKLOADS | LARGE)[name]()
+    return least(partial(network.run, min(obj.clock.dt for obj in network.objects), namespace={}), 10)
+
+
 def main():
     b2.BrianLogger.log_level_error()
     print("| Case | Engine | Brian2 |\n|---|---|---|")
@@ -77,6 +84,8 @@ def main():
         ours, peer = (around_steps(device, name) for device in ("ct_brian", "runtime"))
         print(f"| a repeated run of ten steps, {name} | {1e3 * ours[0]:.0f} ms | {1e3 * peer[0]:.0f} ms, Cython |")
         print(f"| a step with a callback, {name} | {1e6 * ours[1]:.1f} µs | {1e6 * peer[1]:.1f} µs, Cython |")
+    for name in ("ct-small", "dense", "sparse", "brunel", "plastic", "traced", "cable"):
+        print(f"| a repeated run of one step, {name} | {1e3 * repeated_run(name):.1f} ms | |")
     program = Path(sys.executable).with_name("ct-brian")
     for word in ("--help", "list"):
         print(f"| `ct-brian {word}` | {least(partial(process, program, word), 3):.2f} s | |")
