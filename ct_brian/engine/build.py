@@ -1,4 +1,4 @@
-"""A network's machine with all that it was built on, so that it can serve for as long as none of that changes."""
+"""Keeps a network's compiled machine for later runs, and tells when a change has made it out of date."""
 
 import weakref
 from collections.abc import Hashable
@@ -70,7 +70,7 @@ class KeptBuilds:
         return KeptBuilds, ()
 
     def take(self, network: b2.Network, key: Hashable, length: RunLength) -> Build | None:
-        """`key` holds all else that must be as it was."""
+        """Remove and return the network's build for a run of this length. If `key` has changed, all its builds go."""
         old_key, builds, _ = self._kept.get(network.id, (None, [], None))
         if old_key != key:
             self.drop(network)

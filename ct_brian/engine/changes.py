@@ -1,4 +1,4 @@
-"""Counts what Python does to variables, so that "unchanged?" needs no pass over their values."""
+"""Counts Python's changes to variables, so that an unchanged one is known without a pass over its values."""
 
 import weakref
 from collections.abc import Callable
@@ -36,7 +36,7 @@ class Changes:
         return self._histories[id(variable)]
 
     def note(self, variable: Any, count: int = 1) -> None:
-        """The variable may have changed."""
+        """Count a possible change of the variable."""
         if history := self._histories.get(id(variable)):
             history.version += count
             self.total += count
@@ -50,7 +50,10 @@ class Changes:
         return self._history(variable).views > 0
 
     def lend(self, variable: Any, array: np.ndarray) -> np.ndarray:
-        """A view of the variable's array. It counts as lent until that view and all its own views are gone."""
+        """A view of the variable's array. The variable is lent until that view, and all views of it, are gone.
+
+        While it is lent, its version proves nothing, as a write through a view is not counted.
+        """
         history, view = self._history(variable), np.asarray(array.data)
         queries = history.queries
 
@@ -63,7 +66,7 @@ class Changes:
         return view
 
     def lend_for_good(self, variable: Any) -> None:
-        """For a variable that was made on another device, which may have handed out views of it."""
+        """Take the variable as always lent. For one made on another device, which may have handed out views of it."""
         self._history(variable).views += 1
 
     def derived(self, variable: Any, function: Callable[[np.ndarray], Derived]) -> Derived:

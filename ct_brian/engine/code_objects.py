@@ -44,7 +44,7 @@ class EngineCode(b2.NumpyCodeObject):
             return super().__call__(**keywords)
 
     def run_again(self, _subgroup: Any) -> None:
-        """On the arrays and numbers of synapses as they are now. The caller keeps a subgroup like `cells[:5]` alive."""
+        """Run the code on the arrays as they are now. The argument only keeps a subgroup like `cells[:5]` alive."""
         self.variables_to_namespace()
         self()
 

@@ -1,4 +1,7 @@
-"""Hands a runner its code object of the run before, if a new one would be the same. That is most of a short run."""
+"""Reuses a runner's code object from the run before, if a new one would be the same.
+
+Making code objects takes most of the time of a short run.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +20,7 @@ _earlier: WeakValueDictionary[Any, EngineCode] = WeakValueDictionary()  # by the
 
 @contextmanager
 def reusing_code(objects: list[b2.BrianObject]) -> Iterator[None]:
-    """Around `Network.before_run`."""
+    """Inside this context, `Network.before_run` gives these objects their old code where it still fits."""
     runners = [obj for obj in objects if isinstance(obj, CodeRunner)]
     runners *= getattr(b2.get_device(), "is_compiling", False)
     for runner in runners:

@@ -144,7 +144,10 @@ class EngineDevice(RuntimeDevice):
             self.arrays[var] = Buffer.zeros(var.name, var.size, var.dtype).array
 
     def get_value(self, var: Any, access_data: bool = True) -> Any:
-        """Whoever gets the delays may write them. Other variables that compiled code takes as fixed are read-only."""
+        """Counts each access to delays as a possible change, because the caller may write to their array.
+
+        The other variables that compiled code takes as fixed are read-only.
+        """
         for simulation in self.simulations:
             simulation.notice(var)
         array = self.arrays[var].data if var.dynamic and access_data else self.arrays[var]
@@ -192,7 +195,10 @@ class EngineDevice(RuntimeDevice):
             self._leaving, self._target = before
 
     def code_object(self, owner: Any, name: str, abstract_code: Any, variables: Any, *args: Any, **options: Any) -> Any:
-        """Keeps the recipe. A `connect` that needs a user's Cython code is made again for that target."""
+        """Brian2's code object, with the `Recipe` that the engine translates.
+
+        A `connect` that needs a user's Cython code is made for that target instead.
+        """
         for label, variable in variables.items():
             require_python_body(label, variable, owner)
         connects = options.get("template_name") == "synapses_create_generator"

@@ -81,7 +81,7 @@ def set_clocks(network: b2.Network, clocks: list[Any]) -> None:
 
 @contextmanager
 def schedule_at_hand(network: b2.Network) -> Iterator[None]:
-    """Brian2 looks the default schedule up at each sort of the objects, which is a quarter of a short run."""
+    """Look the network's schedule up once. Brian2 does so at each sort of the objects: a quarter of a short run."""
     own, network._schedule = network._schedule, network.schedule
     try:
         yield
@@ -205,13 +205,13 @@ def is_state(array: np.ndarray) -> bool:
 
 
 def is_delay(variable: Any) -> bool:
-    """From Brian2 2.11, a pathway's delays have a name such as `_pre_delay`."""
+    """Whether a variable holds delays. From Brian2 2.11, those of a pathway have a name such as `_pre_delay`."""
     name = variable.name
     return name.endswith("delay") and (name == "delay" or name.startswith("_"))
 
 
 def delays(pathway: Any) -> Any:
-    """The variable."""
+    """The variable that holds a pathway's delays."""
     return pathway._delays
 
 

@@ -12,7 +12,10 @@ from ct_brian.engine.ops import Callback, Op, Schedule
 
 @dataclass
 class RunLength:
-    """A pass asks whether the run is long enough to pay for a copy. A machine serves runs with the same answers."""
+    """The steps of a run, for passes that pay only in long runs.
+
+    It notes the lengths that they compare it with. A machine can serve another run that compares alike with each.
+    """
 
     steps: int = 0
     _asked: set[int] = field(default_factory=set)
@@ -89,7 +92,10 @@ class Machine(ABC):
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Around a look between steps and the `load` after it. The wall clock chose it, so it must change nothing."""
+        """Surrounds a progress report or a signal handler, and the `load` after it.
+
+        Their timing follows the wall clock, so the pause must not change a single bit of the result.
+        """
         self.write_back()
         yield
 

@@ -26,7 +26,7 @@ def _array(values: np.ndarray) -> Any:
 
 
 def _without_pointer(capsule: Any) -> Any:
-    """Only Brian2's Cython code follows these."""
+    """Pickle a pointer to a C++ spike queue as None. Only Brian2's Cython code needs it."""
     if "CSpikeQueue" not in repr(capsule):
         raise TypeError("cannot pickle 'PyCapsule' object")
     return type(None), ()
@@ -38,7 +38,7 @@ def itself(obj: Any) -> Any:
 
 
 def _through_proxy(proxy: Any) -> Any:
-    """Pickle would make a second copy of the object, without its attributes where they refer back to it."""
+    """Pickle a weak proxy as the object behind it. By default, pickle would make a second, incomplete copy."""
     obj = internals.unproxied(proxy)
     return (itself, (obj,)) if isinstance(obj, Nameable) else proxy.__reduce_ex__(4)
 

@@ -127,7 +127,7 @@ def run(
 def _run_in_pieces(
     device: Any, network: b2.Network, simulation: Simulation, report: Callable[[], None], period: float
 ) -> bool:
-    """The result is whether the run reached its end."""
+    """Run with pauses for signals and progress reports. The result is whether the run reached its end."""
     began = last = reported = time.time()
     steps = 1
     while not internals.must_stop(network):

@@ -137,7 +137,7 @@ class Script:
 
     @contextmanager
     def assignment(self, view: VariableView, item: Any, value: Any) -> Iterator[None]:
-        """Around one, which is noted if it succeeds."""
+        """Surrounds an assignment to a variable, and notes it if it succeeds."""
         if self.is_noting:
             self._save(view.variable)
         yield
@@ -205,7 +205,10 @@ class Script:
         self._add(None, run)
 
     def repeat(self, run_args: Mapping[Any, Any] | None) -> None:
-        """Without a `seed()` in the script the random numbers are new. NumPy's global generator is left as it was."""
+        """Undo the script and do it again, with `run_args`.
+
+        Without a `seed()` in the script the random numbers are new. NumPy's global generator is left as it was.
+        """
         if self._lost:
             mend = "" if self._keep_all or "restore" in self._lost else " Pass build_on_run=False to set_device."
             raise InputError(f"device.run() cannot repeat this script, because it {self._lost}.{mend}")

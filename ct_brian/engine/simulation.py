@@ -184,7 +184,7 @@ class Simulation:
         return finished
 
     def _hand_to_python(self, function: Callable[[], None]) -> float:
-        """The result is the time that it took."""
+        """Call the user's function with the state in Brian2's form, and return the seconds that it took."""
         self._release()
         self.signals.python_since = began = time.perf_counter()
         self._is_shown = True
@@ -196,7 +196,7 @@ class Simulation:
         return time.perf_counter() - began
 
     def show(self, look: Callable[[], None]) -> None:
-        """Let Python look between steps, at a moment that the wall clock chose."""
+        """Call a progress function or signal handlers between two steps, with the state in Brian2's form."""
         with self._machine.paused():
             self._hand_to_python(look)
             self.load()

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def stable_order(neurons: np.ndarray) -> np.ndarray:
-    """NumPy has a radix sort for 16-bit keys only, so take the two halves in turn."""
+    """A stable argsort. NumPy has a radix sort for 16-bit keys only, so the two halves are sorted in turn."""
     order = np.argsort(neurons.astype(np.uint16), kind="stable")
     if neurons.max(initial=0) < 1 << 16:
         return order

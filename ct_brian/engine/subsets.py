@@ -39,7 +39,11 @@ def by_chance(lengths: np.ndarray, chances: np.ndarray) -> Chosen:
 
 
 def _along_a_line(lengths: np.ndarray, chances: np.ndarray) -> Chosen:
-    """Each place is a stretch of one line, so long that a Poisson process of unit rate hits it with its chance."""
+    """Sparse sampling for rows of unequal lengths or chances.
+
+    Each place is an interval of width -log(1 - chance) on one line, and is chosen if a Poisson process of unit rate has
+    a point in it.
+    """
     widths = -np.log1p(-chances)
     bounds = np.concatenate([[0], np.cumsum(lengths * widths)])
     generator = np.random.default_rng(np.random.randint(2**63, dtype=np.int64))

@@ -33,7 +33,7 @@ class Background:
 
     @classmethod
     def fitted(cls, lags: range, values: np.ndarray, witnesses: np.ndarray) -> "Background":
-        """The likeliest for these values, whose noise has a variance of 1, judged at the lags in `witnesses`."""
+        """The maximum-likelihood curve for the values at the lags in `witnesses`. Their noise has a variance of 1."""
         curves, shrinking, costs = _components(lags, witnesses.tobytes())
         deviances = (np.square(values.astype(np.float32) @ curves)[:, None] @ shrinking)[:, 0] + costs
         deviances[:, 4 * np.square(values[witnesses]).max() + 1 < _SIZES] = np.inf

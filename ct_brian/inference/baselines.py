@@ -150,7 +150,7 @@ def granger_lead(first: np.ndarray, second: np.ndarray, order: int, block: int =
 
 
 def correlation_lead(first: np.ndarray, second: np.ndarray, lag: int) -> np.ndarray:
-    """For the same, `cross_correlation`'s score from first to second.
+    """For many pairs, as [pair, sample] each: `cross_correlation`'s score from first to second.
 
     >>> walk = np.random.default_rng(0).normal(size=(1, 500)).cumsum(axis=1)
     >>> correlation_lead(walk[:, 3:], walk[:, :-3], lag=3) > 0

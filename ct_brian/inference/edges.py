@@ -52,12 +52,12 @@ class _Search:
         self._alpha = alpha
         self.found: Found = defaultdict(dict)
         self.best: dict[PairTest, dict[_Two, _Two]] = defaultdict(dict)
-        """For each test and edge, the places of the sign and the trace that suit it best."""
+        """For each test and edge, the indices of the sign and the trace that suit it best."""
         self.screened, self.z = np.full((2, size, size), -np.inf)
         self.p_values, self.signs = np.ones((size, size)), np.ones((size, size), int)
 
     def everywhere(self, test: PairTest, share: float) -> None:
-        """Tests the pairs that this test's screen suits better than any before it."""
+        """Screens all pairs, and tests those that score higher in this screen than in any earlier one."""
         allowed = ~test.excluded & ~np.eye(len(self.z), dtype=bool)
         by_sign, tests = test.screen(), allowed.size - len(allowed)
         screened, signs = by_sign.max(axis=0), by_sign.argmax(axis=0)
@@ -122,7 +122,7 @@ class _Search:
 
 
 def _even(test: PairTest) -> np.ndarray:
-    """As [sign, trace], equal parts for the signs, and within each for its traces."""
+    """Uniform weights for the tests, as [sign, trace]: equal for the signs, and within each for its traces."""
     return test.traces / test.traces.sum(axis=1, keepdims=True) / len(SIGNS)
 
 
@@ -199,7 +199,7 @@ def _through(correlogram: np.ndarray, response: np.ndarray) -> np.ndarray:
 
 
 def _tested(test: PairTest, pair: Pair, sign: int) -> np.ndarray:
-    """Each trace's z-score in the test that it passes worse."""
+    """Each trace's z-score: the lower of that in the first test and that against the fitted background."""
     z = np.where(test.traces[SIGNS.index(sign)], test.first_test(pair, sign), -np.inf)
     if z.max() > 2:
         background, kept, noise = background_of(test, pair, sign, test.bank.within(int(z.argmax())))

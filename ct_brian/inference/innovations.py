@@ -88,7 +88,11 @@ class SignalTest(PairTest):
         return Pair(source, target, residual, explained, noise, np.ones(len(self.bank.traces)), self.bank.lags == 0)
 
     def first_test(self, pair: Pair, sign: int) -> np.ndarray:
-        """The response must be there, rise above the lags just before it, and rest on no rhythm and no filter."""
+        """Each trace's least z-score in up to three tests, whose noise includes the ringing of filters.
+
+        They test the response itself, its rise above the lags just before it, and the response without any shared
+        rhythm.
+        """
         sums, powers = [self.bank.kernels, self._rises], self._log_power[[pair.source, pair.target]]
         peaks = np.flatnonzero((powers - np.minimum.accumulate(powers, axis=1)).min(axis=0) > _PEAK)
         if len(peaks):
@@ -116,7 +120,7 @@ class SignalTest(PairTest):
         return max(shared(0) * min(unlike / 3, 1) ** 2, shared(-1) * rhythm)
 
     def z(self, pair: Pair, weights: np.ndarray, variance: np.ndarray) -> np.ndarray:
-        """Rare large events give a product the long tail of a count of their coincidences, on either side."""
+        """Z-scores with Poisson tails on both sides, as rare large events make a product act like a count."""
         events = self._events[pair.source, pair.target]
         scale = (events / pair.noise[0]) ** 0.5
         excess = scale * weights @ pair.residual

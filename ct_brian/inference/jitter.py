@@ -167,7 +167,10 @@ class SpikeTest(PairTest):
         return apart <= last - (counts[apart == last].mean() > 0.8 * level)
 
     def first_test(self, pair: Pair, sign: int) -> np.ndarray:
-        """Against jitter. Where a peak or trough straddles lag 0, an early response must also go beyond that lag."""
+        """Each trace's z-score against interval jitter.
+
+        Where a peak or trough straddles lag 0, an early response must also exceed the correlogram there.
+        """
         bank = self.bank
 
         def z_of(weights: np.ndarray) -> np.ndarray:
@@ -188,7 +191,7 @@ class SpikeTest(PairTest):
         return poisson_z(weights, np.tile(pair.noise, (len(weights), 1)), weights @ pair.residual, variance)
 
     def centre(self, pair: Pair, sign: int) -> np.ndarray:
-        """A trough at zero lag makes no peak beside it, nor a peak a trough."""
+        """The lags around zero, if they depart with the other sign: in the background, they would feign a response."""
         short = np.abs(self.bank.lags) <= self._short
         shortfall = (self.jitter[short] @ pair.residual - pair.residual[short]).sum()
         return short & (sign * shortfall > 1.5 * pair.noise[short].sum() ** 0.5)

@@ -57,7 +57,7 @@ class PairTest(ABC):
 
     @abstractmethod
     def pair(self, source: int, target: int, explained: np.ndarray) -> Pair:
-        """The pair, of whose correlogram other edges explain this much."""
+        """One pair's correlogram, given the parts of it that other edges explain."""
 
     @abstractmethod
     def first_test(self, pair: Pair, sign: int) -> np.ndarray:

@@ -45,7 +45,11 @@ def _table(rule: Rule, dt: float) -> StepTable | None:
 
 
 def _measured(rule: Rule, dt: float) -> StepTable:
-    """One step fills the first input's trace; the next shows what it keeps, and what the second input's takes."""
+    """Measures a rule's factors `keep` and `take` at each tabulated change.
+
+    One step fills the first input's trace. The next shows how much of it is kept, and how much of the second input is
+    taken in.
+    """
     inputs = np.array([[0.0, 0], [1, 0], [0, 1]])
     outputs = np.array([[-1], [0], [0]]) + np.outer([0, 0, 1], TABULATED_CHANGES)
     traces = run_rule(rule, inputs, outputs, dt=dt * second, method=None)

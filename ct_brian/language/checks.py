@@ -1,4 +1,4 @@
-"""Mistakes in a model, each told with the object, the place and the mend."""
+"""Errors for mistakes in a model. Each names the object, the place, and how to correct it."""
 
 import re
 from collections.abc import Iterable, Mapping

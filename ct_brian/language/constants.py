@@ -59,5 +59,5 @@ def borrow_constants(reader: Group, names: list[str], origin: GroupRange, label:
 
 
 def _defines_own_name(value: Any) -> bool:
-    """A function's code for C++ or Cython does, so it cannot be called by another."""
+    """Whether it is a function that cannot be renamed, because its C++ or Cython code defines its name."""
     return callable(value) and not isinstance(value, b2.TimedArray)

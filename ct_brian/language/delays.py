@@ -60,7 +60,7 @@ class DelayLine(History):
         if self.in_use() and self.standalone:
             self.uniform = self._set_taps_standalone()
         elif self.in_use():
-            self._array("tap").read_only = self._array("tap").constant = not may_change  # the engine relies on it
+            self._array("tap").read_only = self._array("tap").constant = not may_change  # so that synapses may sleep
             self.uniform = self._set_taps(in_run)
         for name in self.signals:
             self.arrays.indices[delayed(name)] = INDEX["pre"] if self.uniform else self._name("tap")
@@ -78,7 +78,7 @@ class DelayLine(History):
                 return False
             pairs, taps = np.unique(keys, return_inverse=True)
             fill(self._array("tap"), taps)
-            if in_run:  # spare taps, as another number of them needs new code
+            if in_run:  # keep spare taps, because a change in their number needs new code
                 room = len(self._array("lag"))
                 pairs = np.resize(pairs, room if len(pairs) <= room else min(2 * len(pairs), len(keys)))
         fill(self._array("source"), pairs % width)

@@ -97,7 +97,7 @@ class Lowering:
         self.equations = _with_codes(self.equations, codes)
 
     def _measure_what_is_left(self) -> None:
-        """A derivative that has been solved for needs no samples; one from the chain rule may."""
+        """Keep the changes that the equations read after loops are solved, with any from the chain rule."""
         used = self.equations.identifiers
         for name in self.equations:
             if (change := MeasuredChange(Place(name, ""), False, False)).array in used:
@@ -124,7 +124,7 @@ class Lowering:
         )
 
     def expression(self, code: Any, where: str, at_threshold: bool = False) -> Any:
-        """What is not code is left for Brian2 to judge."""
+        """The code in Brian2's notation, with derivatives and flows replaced. What is not code stays as it is."""
         text = getattr(code, "code", code)
         if not isinstance(text, str):
             return code
@@ -307,7 +307,10 @@ def _over_dt(tree: ast.expr) -> Iterator[str]:
 
 
 class _Rewriter(ast.NodeTransformer):
-    """Net change and total variation differ when a variable turns round between two of the reader's steps."""
+    """Replaces each derivative by an array of net changes, or of total variation where only its size counts.
+
+    The two differ when a variable turns round between two of the reader's steps.
+    """
 
     def __init__(self, places: dict[str, Place], at_threshold: bool) -> None:
         self.places = places

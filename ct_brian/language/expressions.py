@@ -89,7 +89,10 @@ def times_dt(product: Product) -> Product:
 
 
 def split_off(node: ast.expr, names: set[str]) -> tuple[Product, ast.expr] | None:
-    """The other factors, and the only factor that holds any of `names`. None unless there is just one, on top."""
+    """Splits a product into the other factors, and the one factor that holds any of `names`.
+
+    None unless exactly one factor holds them, and it is in the numerator.
+    """
     above, below = as_product(node)
     holding = [factor for factor in above if names & names_in(factor)]
     if len(holding) != 1 or any(names & names_in(factor) for factor in below):

@@ -35,7 +35,7 @@ def gradient(name: str, equations: Equations) -> dict[str, str] | None:
 
 
 def flow_of(name: str, equations: Equations, place: str) -> str:
-    """In terms of the group's own names. `place` is how a message says where the flow is read."""
+    """The expression for `flow(name)`, in the group's own names. `place` says in an error where it is read."""
     sides = right_hand_sides(equations)
     if name in sides:
         return _drift(name, sides[name])
@@ -62,7 +62,7 @@ def _drift(name: str, code: str) -> str:
 
 
 def as_of_now(code: str, refractory: Any, equations: Mapping[str, Any]) -> str:
-    """Puts in the test of refractoriness, as `not_refractory` is renewed only when the neurons advance."""
+    """Replaces `not_refractory` by the test behind it, as Brian2 updates that flag only when the neurons advance."""
     if refractory is False or "not_refractory" not in get_identifiers(code):
         return code
     period = f"{float(refractory)!r}*second" if isinstance(refractory, b2.Quantity) else str(refractory)

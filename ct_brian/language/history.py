@@ -163,7 +163,7 @@ class History:
             self._fit_standalone(forgot=not had_values and now > self._array("began").item())
 
     def _reserve(self) -> tuple[float, float]:
-        """In steps: what has been asked for, and what is kept if it is small."""
+        """In steps: the history that `keep_history` has asked for, and the default reserve."""
         return float(math.ceil(self.asked / self.clock.dt_)), float(math.ceil(RESERVE / self.clock.dt_))
 
     def _fit_here(self, now: float) -> None:
@@ -211,7 +211,7 @@ class History:
         self._array("known_from").set_value(known_from)
 
     def _resample(self, rows: int, width: int) -> None:
-        """What is older than the oldest row is taken as still."""
+        """Fit the history to a new length or dt. Before the oldest row, the variables are taken to be constant."""
         count, first, old_rows, spacing = (self._array(name).item() for name in ("count", "first", "rows", "spacing"))
         kept = np.arange(max(count - old_rows + 1, first), count + 1)
         ages = np.ceil(np.arange(rows, -1, -1) * self.clock.dt_ / spacing - 1e-6).astype(int)

@@ -51,7 +51,7 @@ class NeuronInputs:
         return isinstance(self.variables.get(name), ArrayVariable)
 
     def _add_lines(self, owner: b2.Synapses, places: Mapping[str, Place]) -> list[DelayLine]:
-        """Values are sampled on the source's clock; changes are counted per step of the synapses."""
+        """A delay line for each clock: the source's for its values, and that of the synapses for its changes."""
         source = self.ends["pre"]
         signals: dict[b2.Clock, dict[str, DelayedSignal]] = defaultdict(dict)
         for name, place in places.items():
@@ -123,5 +123,5 @@ class NeuronInputs:
             self.variables.indices[name] = "0" if subexpression.scalar else "_idx"
 
     def finish(self) -> None:
-        """Until a step has been taken, the delayed value is the present one."""
+        """After a run, let subexpressions read the delayed values; or the present ones, if there is no history yet."""
         self.show(self._delayed() if any(line.has_values() for line in self.lines) else {})

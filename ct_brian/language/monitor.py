@@ -22,7 +22,10 @@ from ct_brian.language.synapses import Synapses
 
 
 class _Outline:
-    """A Synapses with blanks for its variables. Brian2's monitor fails on a subexpression that reads a neuron."""
+    """Stands in for a Synapses, with placeholders for its variables.
+
+    Given the real one, Brian2's monitor fails on a subexpression that reads a neuron's variable.
+    """
 
     def __init__(self, source: b2.Synapses) -> None:
         self._source = source
@@ -109,7 +112,7 @@ class StateMonitor(CopiesResults, Supervised, GreekNames, b2.StateMonitor):
         return self.codeobj
 
     def _synaptic_variables(self) -> Bindings:
-        """Fills in the blanks, with the neurons' values as the synaptic equations see them."""
+        """Replaces the placeholders of `_Outline`, with the neurons' values as the synaptic equations see them."""
         own = self.source.variables
         seen = self.source._bindings() if isinstance(self.source, Synapses) and self.when == SLOT else Bindings()
         bindings, waiting = Bindings(), list(self.record_variables)

@@ -66,12 +66,12 @@ def _writers(runner: CodeRunner) -> Iterator[_Writer]:
 
 
 def _runs_every_step(runner: CodeRunner) -> bool:
-    """Noise drawn on a slower clock is constant in between, whatever the group's dt."""
+    """Whether it runs in every step of its group. Noise from a slower clock is constant in between, so not white."""
     return getattr(runner.clock, "dt_", float("inf")) <= runner.group.clock.dt_
 
 
 def _noise_in(group: Group, code: str, writers: list[_Writer]) -> str | None:
-    """Words for the noise that reaches an expression without passing through a differential equation."""
+    """For an error message: the noise that reaches an expression without passing through a differential equation."""
     for holder, text in _sources(group, code, writers):
         if drawn := sorted(RANDOM & get_identifiers(text)):
             return f"the {drawn[0]}() that '{holder.name}' draws at every step"
@@ -82,7 +82,7 @@ def _noise_in(group: Group, code: str, writers: list[_Writer]) -> str | None:
 
 
 def _drives(variable: object, writers: list[_Writer]) -> str | None:
-    """Words for the white noise in a variable's own differential equation."""
+    """For an error message: the white noise in a variable's own differential equation."""
     if not isinstance(variable, ArrayVariable):
         return None
     owner = variable.owner

@@ -74,7 +74,7 @@ class PastValue(History):
             add_array(self.arrays, self._name(name), *readers, dtype=np.int32)
 
     def _read_by_delay(self) -> list[Variable]:
-        """Its variables. One that is yet to be linked could be anything."""
+        """The variables that the delay's expression reads, with a placeholder for each that is yet to be linked."""
         names, linked = list(leaves(get_identifiers(self.code), self.arrays)), self.arrays.owner._linked_variables
         return [self.arrays.get(name, Variable(name)) for name in names if name in self.arrays or name in linked]
 
@@ -97,7 +97,7 @@ class PastValue(History):
             )
 
     def check_reach(self) -> None:
-        """A delay that the run itself changes is known only afterwards."""
+        """Raise an error if a delay that varies has reached beyond the history. That is known only after the steps."""
         if not (self.varies and self.is_kept):
             return
         missed = self._array("missed")
@@ -129,7 +129,7 @@ class PastValue(History):
 
 
 def add_past_values(owner: Group, uses: Mapping[str, PastUse], ends: Mapping[str, GroupRange]) -> list[PastValue]:
-    """For each of `uses` that the owner does not have yet."""
+    """Makes a history for each of `uses` that the owner does not have yet."""
     return [
         PastValue(owner, label, use, ends.get(use.place.side, GroupRange(owner.variables)))
         for label, use in uses.items()

@@ -10,7 +10,7 @@ from ct_brian.language.scope import GroupRange, Span, spans_of
 
 
 class PlainSum(Scheduled, SummedVariableUpdater):
-    """Brian2's object, with its code. It stays at `usual_place` unless something earlier in the step reads it."""
+    """A sum of a plain Synapses. It stays at `usual_place` unless something earlier in the step reads it."""
 
     is_sum = True
 
@@ -23,7 +23,7 @@ class PlainSum(Scheduled, SummedVariableUpdater):
 
 
 def adopt_plain_sums() -> None:
-    """Those of the network that is listing its objects, unless the user has given them a place."""
+    """Make a `PlainSum` of each of Brian2's own sums in the calling network, unless the user has set its `when`."""
     if not any(map(_is_unplaced, (reference() for reference in SummedVariableUpdater.__instances__()))):
         return
     network = calling_network()

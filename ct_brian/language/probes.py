@@ -135,7 +135,7 @@ class _ProbeStage(ScheduledCode):
 
 
 class _Sample(_ProbeStage):
-    """On the sampled group's clock, so that none of its steps is missed."""
+    """Samples the variables on their own group's clock, so that none of its steps is missed."""
 
     def writes(self) -> list[Span]:
         probe = self.probe
@@ -155,7 +155,7 @@ class _Sample(_ProbeStage):
 
 
 class _SampleBeforeReset(_ProbeStage):
-    """Only for the neurons about to be reset: halfway through a step, the others hold a mix of old and new values."""
+    """Samples the neurons that are about to be reset. In mid-step, the others hold a mix of old and new values."""
 
     def blocks(self) -> list[CodeBlock]:
         probe, blocks = self.probe, []
@@ -178,7 +178,7 @@ class _Prime(_ProbeStage):
 
 
 class _Collect(ScheduledCode):
-    """On the reader's clock: takes all that has changed since the reader's last step."""
+    """Runs on the reader's clock, and hands it the changes that have added up since its last step."""
 
     def __init__(self, owner: Group, label: str, probe: Probe) -> None:
         super().__init__(owner, label, owner.clock)

@@ -45,7 +45,7 @@ def is_on(member: b2.BrianObject) -> bool:
 
 def is_operation(member: b2.BrianObject) -> bool:
     """Whether it runs the user's Python during a run, and so can change anything."""
-    if getattr(member, "changes_only_values", False):  # and no delay or `active`, so no history is kept in case
+    if getattr(member, "changes_only_values", False):  # it sets no delay and no `active`
         return False
     package = getattr(type(member).run, "__module__", "").partition(".")[0]
     return is_on(member) and (isinstance(member, b2.NetworkOperation) or package not in ("brian2", "ct_brian"))
@@ -242,7 +242,10 @@ def out_of_order(members: list[b2.BrianObject], position: Mapping[b2.BrianObject
 
 
 def _without_unread_plain_sums(stages: list[Scheduled], members: list[b2.BrianObject]) -> list[Scheduled]:
-    """Brian2's own sums come forward if they are read, and if that passes nothing that the user has put there."""
+    """The stages to be ordered, without those of Brian2's own sums that keep their usual place.
+
+    Such a sum moves earlier only if something reads it, and if it then passes no code that the user has scheduled.
+    """
     plain = [stage for stage in stages if stage.usual_place]
     if not plain:
         return stages
@@ -301,7 +304,7 @@ def _place_steps(graph: Graph) -> None:
 
 
 def _place_stages(graph: Graph, levels: dict[Scheduled, int], at_start: set[Scheduled]) -> None:
-    """Sums, and what they need, count up from order 0. All else ends just before the synaptic equations."""
+    """Set each stage's `order`: from 0 up for sums and what they read, and just before the synapses for the rest."""
     for stage in at_start:
         stage._when, stage._order = "before_start", stage.owner.order + levels[stage]
     early = reachable(graph, [stage for stage in graph if stage.is_sum]) - at_start

@@ -188,7 +188,7 @@ class SupervisedRun:
             self._in_operation = False
 
     def notice_write(self) -> None:
-        """Python also runs outside operations: in a function that reports progress, or in a signal handler."""
+        """Apply a change of `active` or `delay` that a progress function or a signal handler makes during a run."""
         if self._in_operation or not b2.Network._globally_running:
             return
         # Brian2's own loop leaves that flag set after an error.
@@ -276,7 +276,7 @@ class SupervisedRun:
             raise
 
     def close(self) -> None:
-        """Give back all that was borrowed, whatever ended the run."""
+        """Undo what the supervision has changed in the network's objects, whatever ended the run."""
         if self._supervisors[0].run_ is not self:
             return
         self._stop_waiting()
@@ -293,13 +293,13 @@ class SupervisedRun:
 
 
 def _fall_silent(part: b2.BrianObject) -> None:
-    """Without its threshold, a group would go on sending the spikes of its last step."""
+    """Clear the events of a threshold that is switched off, or the group would repeat the spikes of its last step."""
     if isinstance(part, Thresholder):
         part.group.variables[f"_{part.event}space"].set_value(0)
 
 
 def _lose_spikes(part: b2.BrianObject, seconds: float) -> None:
-    """Spikes that fall due during a pause are lost. Brian2 would deliver them after it."""
+    """Drop the spikes that fell due while a pathway was switched off. Brian2 would deliver them late."""
     if not isinstance(part, SynapticPathway) or part.codeobj is None:
         return
     steps = round(seconds / part.clock.dt_)

@@ -222,7 +222,7 @@ class Synapses(CopiesResults, ContinuousGroup, b2.Synapses):
 
 
 def _warn_of_late_sums(synapses: Synapses) -> None:
-    """A sum of Brian2's own is not brought forward past what the user has scheduled before it."""
+    """Warn of a sum of Brian2's own that is read one step late, because the user has scheduled code before it."""
     stages = [stage for stage in synapses._contained_objects if isinstance(stage, Scheduled)]
     read = {span.variable for stage in stages for span in stage.reads()}
     for other in synapses._supervisor.current.neighbours():

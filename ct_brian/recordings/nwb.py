@@ -26,7 +26,7 @@ def read_nwb(path: Path, choice: Choice) -> Recording:
 
 
 def from_nwb(file: Any, choice: Choice) -> Recording:
-    """The same of a file that is open or in memory."""
+    """The units, or the time series, of an NWB file that is open or in memory."""
     from pynwb import TimeSeries
     from pynwb.ecephys import SpikeEventSeries
     from pynwb.image import ImageSeries

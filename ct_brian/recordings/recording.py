@@ -1,4 +1,4 @@
-"""The way in for a recording, whatever holds it."""
+"""`read_recording`, which chooses the reader for any file or object."""
 
 from os import PathLike
 from pathlib import Path

@@ -38,7 +38,7 @@ _way: ContextVar[_Way] = ContextVar("way")
 
 
 def _checked(condition: Expr, value: Expr) -> Expr:
-    """A check counts only where its branch is taken."""
+    """`value`, with an error where `condition` is false and the present branch of the function is taken."""
     way = _way.get()
     safe = ir.where(condition, value, ir.cast(0, value.kind))
     return ir.require(condition | ~way.condition, safe, f"the function '{way.name}' raised an exception")

@@ -12,7 +12,7 @@ def check_before_writing(ops: list[Op]) -> list[Op]:
 
 
 def _needs_check(loop: Loop) -> bool:
-    """Lanes that depend on each other stop at the first error instead. The engine's own tables may be spoilt."""
+    """Whether a loop that may fail writes the user's variables. One with dependent lanes stops at its first error."""
     return loop.may_fail and loop.independent and any(buffer.owner for buffer in loop.writes)
 
 

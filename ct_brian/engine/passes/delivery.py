@@ -168,7 +168,7 @@ def _lower(pathway: Pathway, schedule: Schedule, threads: ThreadLimit) -> list[O
 
 
 def _add_without_a_branch(_: ir.Expr, expr: ir.Expr) -> ir.Expr:
-    """Whether a spike's target is refractory cannot be predicted, so such a target gets zero added."""
+    """Turns a conditional sum into one that adds zero. The processor cannot predict which targets are refractory."""
     if expr.op != "where" or expr.kind != ir.REAL:
         return expr
     condition, then, old = expr.args

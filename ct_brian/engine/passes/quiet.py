@@ -48,7 +48,10 @@ def source_values(loop: Loop) -> list[Expr]:
 
 
 def find_taps(wiring: Wiring, loops: list[Loop]) -> None:
-    """Needs the synapses in their own order."""
+    """Note in `wiring.taps` each fixed index by which synapses read values that belong to one source each.
+
+    It must be called before the synapses are reordered.
+    """
     for index in dict.fromkeys(expr.args[0] for loop in loops for expr in loop.nodes if expr.op == "load"):
         if index.op == "load" and index.args == (LANE,) and index.ref.fixed and len(index.ref) == len(wiring.pre):
             sources = np.full(int(index.ref.array.max()) + 1, -1, np.int32)
@@ -79,7 +82,7 @@ def decay(buffer: Buffer, ops: list[Op], copies: int = _MOST_COPIES) -> tuple[fl
 
 
 def quiet_step(loop: Loop, variables: list[Expr], decays: dict[Expr, tuple[float, float]]) -> QuietStep | None:
-    """None if the step is not affine, or adds to a sum."""
+    """The loop's update while the source is quiet. None if that is not affine, or adds to a sum."""
     if loop.may_fail or any(loop.indices.get(variable.ref, {LANE}) != {LANE} for variable in variables):
         return None
     silent = [value for value in source_values(loop) if value not in decays]

@@ -105,7 +105,7 @@ def _pack(schedule: Schedule, order: Buffer | None, fields: list[Buffer]) -> Non
 
 
 def pack_neuron_tables(schedule: Schedule) -> None:
-    """The same for the engine's own tables of neurons, where each synapse looks its neuron up in several."""
+    """Interleave the engine's own per-neuron tables, where each synapse looks its neuron up in several of them."""
     lists = (schedule.step, schedule.setup, schedule.settle)
     ops = [op for each in lists for op in each]
     free = {buffer for op in ops for buffer in op.writes if not buffer.owner and buffer.array.dtype == np.float64}

@@ -196,7 +196,7 @@ class _Sleep(WorkingCopy):
         }
 
     def close(self) -> None:
-        """Who sleeps when must not depend on earlier runs, or a restored run would round in another way."""
+        """Reset the state of sleep. If that depended on earlier runs, a restored run would round in another way."""
         for buffer, first in self._first_values.items():
             buffer.array[:] = first
 
@@ -307,7 +307,10 @@ class _Sleep(WorkingCopy):
         return [self._routine("wake_rows", "waking"), *self._over_synapses("waking", stores, self._arrays["woken"])]
 
     def _caught_up(self, old: Expr, form: Form) -> Expr:
-        """Step by step, a decay ends at the least number above zero. So it does here, or its logarithm would differ."""
+        """A variable's value after the steps that it slept through.
+
+        Taken step by step, a decay ends at the least number above zero. So it does here, or its logarithm would differ.
+        """
         starts = {value: ir.load(buffer, value.args[0]) for value, buffer in self._at_start.items()}
         others = {term and starts.get(term, term): factor for term, factor in form.items() if term is not old}
         if form[old] is _ONE:
