@@ -207,7 +207,7 @@ def is_state(array: np.ndarray) -> bool:
 def is_delay(variable: Any) -> bool:
     """Whether a variable holds delays. From Brian2 2.11, those of a pathway have a name such as `_pre_delay`."""
     name = variable.name
-    return name.endswith("delay") and (name == "delay" or name.startswith("_"))
+    return name.endswith("delay") and variable.constant and (name == "delay" or name.startswith("_"))
 
 
 def delays(pathway: Any) -> Any:

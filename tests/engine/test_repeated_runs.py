@@ -182,6 +182,20 @@ def test_unchanged_delays_are_not_looked_through_again(monkeypatch):
         assert len(looks) == 1
 
 
+def test_a_delay_in_an_equation_needs_no_new_machine(monkeypatch):
+    builds, translate = [], simulation.translate_network
+    monkeypatch.setattr(simulation, "translate_network", lambda *args: builds.append(1) or translate(*args))
+    with isolated("strict"):
+        cells = ct.NeuronGroup(3, "o = sin(t/ms + i) : 1")
+        links = ct.Synapses(cells, cells, "dc/dt = (o_post(t - lag) - c)/ms : 1 (clock-driven)\nlag : second")
+        links.connect()
+        links.lag = 1 * ms
+        network = b2.Network(cells, links)
+        for _ in range(4):
+            network.run(1 * ms, namespace={})
+    assert len(builds) == 1
+
+
 def test_synapses_that_a_restore_leaves_without_delays_are_refused(tmp_path):
     with isolated("strict"):
         stamped()[0].store(filename=tmp_path / "state")
