@@ -102,6 +102,8 @@ def test_every_command_resolves(page, own_files, monkeypatch):
             with pytest.raises(Planned):
                 invoke(arguments)
         else:
+            if "--out" in arguments:  # the reader has yet to make this file
+                Path(arguments[-1]).unlink(missing_ok=True)
             invoke(arguments)
 
 
