@@ -68,7 +68,9 @@ def test_brian2_warns_of_a_scripts_tau_only_where_the_script_reads_it(drive, war
 
 
 def test_a_rule_without_spikes_is_not_advised_to_be_event_driven():
-    cells = ct.build_neurons("lag", 1)
-    with catch_logs(log_level=20) as logged:
-        links = ct.build_synapses("dquiet/dt = (x - quiet)/ms : 1", cells, cells)
+    with ct.using_device("numpy"):
+        cells = ct.build_neurons("lag", 1)
+        with catch_logs(log_level=20) as logged:
+            links = ct.build_synapses("dquiet/dt = (x - quiet)/ms : 1", cells, cells)
+        Network(cells, links).run(0 * ms)
     assert not logged and "clock-driven" in links.equations["quiet"].flags
