@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from itertools import filterfalse
 from typing import Any
 
 import jax
@@ -11,10 +10,9 @@ from jax import Array
 
 from ct_brian.engine.ir import Buffer
 from ct_brian.engine.jax_backend import compiler
-from ct_brian.engine.jax_backend.layouts import ON_HOST, AllToAll, Layout
+from ct_brian.engine.jax_backend.layouts import ON_HOST, Layout
 from ct_brian.engine.jax_backend.memory import Memory, shape_of
 
-_LARGE = 1 << 22  # bytes
 _SMALL = 4096  # bytes, up to which a kernel takes a NumPy array sooner than `device_put` does
 
 
@@ -55,34 +53,26 @@ class DeviceArrays:
     def run(self, kernel: Kernel) -> None:
         for buffer in (*kernel.changes, *kernel.reads):
             if buffer not in self._arrays:
-                self._arrays[buffer] = self._sent(buffer)
+                array = self._packed(buffer)
+                is_small = array.nbytes <= _SMALL and not buffer.fixed
+                self._arrays[buffer] = array if is_small else jax.device_put(array, compiler.device())
         arguments = ([self._arrays[buffer] for buffer in group] for group in (kernel.changes, kernel.reads))
         self._arrays.update(zip(kernel.changes, kernel.executable(*arguments), strict=True))
         self._newer.update(kernel.changes)
 
-    def _turns_on_device(self, buffer: Buffer) -> bool:
-        """Transposing a large matrix takes the host longer than sending it."""
-        return (
-            isinstance(self._layouts.get(buffer), AllToAll) and buffer.array.nbytes > _LARGE and not compiler.on_cpu()
-        )
-
-    def _sent(self, buffer: Buffer) -> Any:
+    def _packed(self, buffer: Buffer) -> np.ndarray:
+        """A new array, because JAX may take it over without a copy."""
         layout = self._layouts.get(buffer)
-        if layout and self._turns_on_device(buffer):
-            return layout.pack(jax.device_put(buffer.array, compiler.device()), ON_HOST).block_until_ready()
-        array = np.array(layout.pack(buffer.array, ON_HOST) if layout else buffer.array, order="C")  # JAX may keep it
-        return array if array.nbytes <= _SMALL and not buffer.fixed else jax.device_put(array, compiler.device())
+        return np.array(layout.pack(buffer.array, ON_HOST) if layout else buffer.array, order="C")
 
     def fetch(self, buffers: Iterable[Buffer] | None = None) -> None:
         """Brings the host's arrays up to date: these, or all."""
         newer = list(self._newer if buffers is None else self._newer.intersection(buffers))
-        for buffer in filterfalse(self._turns_on_device, newer):
+        for buffer in newer:
             self._arrays[buffer].copy_to_host_async()
         for buffer in newer:
-            layout, array = self._layouts.get(buffer), self._arrays[buffer]
-            with jax.enable_x64(True):
-                array = array if self._turns_on_device(buffer) else np.asarray(array)
-                buffer.array[:] = layout.unpack(array, ON_HOST) if layout else array
+            layout, array = self._layouts.get(buffer), np.asarray(self._arrays[buffer])
+            buffer.array[:] = layout.unpack(array, ON_HOST) if layout else array
         self._newer.difference_update(newer)
 
     def forget(self, buffers: Iterable[Buffer] | None = None) -> None:

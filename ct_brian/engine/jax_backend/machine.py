@@ -56,8 +56,7 @@ class Machine(machine.Machine):
             needs[buffer.owner or user] += math.prod(shape_of(buffer, self._step.layouts)) * buffer.array.itemsize
         compiler.check_fits(needs)
         if analysis := self._loop.kernel.executable.memory_analysis():
-            largest = max((buffer.array.nbytes for buffer in users), default=0)  # may be there twice as it arrives
-            compiler.check_fits(needs, max(analysis.temp_size_in_bytes, largest))
+            compiler.check_fits(needs, analysis.temp_size_in_bytes)
 
     @property
     def now(self) -> Any:

@@ -68,10 +68,9 @@ class Memory:
         after = lax.cond(condition, self.as_function(code, changes), list, [self[buffer] for buffer in changes])
         self.values.update(zip(changes, after, strict=True))
 
-    def repeat(self, times: int, code: Code, changes: Sequence[Buffer], unroll: int = 1) -> None:
-        """The barrier keeps XLA from joining unrolled turns, which would round in another way."""
-        once, before = self.as_function(code, changes), [self[buffer] for buffer in changes]
-        after = lax.fori_loop(0, times, lambda _, now: lax.optimization_barrier(once(now)), before, unroll=unroll)
+    def repeat(self, times: int, code: Code, changes: Sequence[Buffer]) -> None:
+        once = self.as_function(code, changes)
+        after = lax.fori_loop(0, times, lambda _, now: once(now), [self[buffer] for buffer in changes])
         self.values.update(zip(changes, after, strict=True))
 
     def repeat_while(self, goes_on: Callable[["Memory"], Array], code: Code, changes: Sequence[Buffer]) -> None:

@@ -15,7 +15,6 @@ from ct_brian.engine.jax_backend.memory import Memory, Probe
 from ct_brian.engine.jax_backend.step import Step, in_order
 from ct_brian.engine.ops import Loop
 
-UNROLL = 1
 BLOCK = {"gpu": 32}
 """Steps that run without a look at the loop's condition, which takes a GPU as long as a small step."""
 
@@ -82,7 +81,7 @@ class TimeLoop:
         if block and self._clocks.steady and not (self._idle or self._step.fallible):
             memory.repeat_while(
                 partial(self._has_time_for, block),
-                lambda memory: memory.repeat(block, self._one_step, self._changes, UNROLL),
+                lambda memory: memory.repeat(block, self._one_step, self._changes),
                 self._changes,
             )
         if not self._idle:
