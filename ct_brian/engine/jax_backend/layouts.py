@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from ct_brian.engine.ir import POST, PRE, Buffer, Expr
+from ct_brian.engine.jax_backend import compiler
 from ct_brian.engine.jax_backend.memory import gather
 from ct_brian.engine.ops import Wiring
 from ct_brian.engine.sorting import narrow, stable_order
@@ -61,7 +62,11 @@ class Grouping:
 
     def reduce_rows(self, slots: Array, reduction: Reduction, tables: Tables) -> Array:
         """One value for each key, from one for each slot."""
-        totals = reduction(slots, axis=1, where=self.filled(tables))
+        filled = self.filled(tables)
+        if reduction is jnp.sum and slots.dtype.kind == "f" and compiler.on_cpu():  # where a product is quicker
+            totals = (slots if filled is None else jnp.where(filled, slots, 0)) @ jnp.ones(slots.shape[1], slots.dtype)
+        else:
+            totals = reduction(slots, axis=1, where=filled)
         return self.rows.reduce(totals, reduction, tables) if self.rows else totals
 
     def reduce(self, elements: Array, reduction: Reduction, tables: Tables) -> Array:
@@ -76,7 +81,10 @@ def _best_width(sizes: np.ndarray, least: int) -> int:
         rows = int(np.maximum(1, -(-sizes // width)).sum())
         return rows * (width + (_ROW_COST if width < largest else 0))
 
-    return min([largest, *(1 << n for n in range(largest.bit_length()) if 1 << n >= least)], key=cost)
+    widths = [1 << n for n in range(largest.bit_length()) if 1 << n >= least]
+    if compiler.on_cpu():  # a GPU's threads work in groups of 32
+        widths += range(24, min(largest, 256), 8)
+    return min([largest, *widths], key=cost)
 
 
 class Layout(ABC):

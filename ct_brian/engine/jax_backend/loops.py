@@ -1,7 +1,7 @@
 """Runs a loop of the IR on all its lanes at once."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -172,11 +172,16 @@ class SynapseLanes(Lanes):
     def _load(self, buffer: Buffer, index: Expr) -> Array:
         if self._is_laid_out(buffer, index):
             return self.memory[buffer]
-        for side, neurons in self.layout.neurons.items():
+        for side in self.layout.neurons:
             if (offset := offset_from(index, side)) is not None:
-                values = _slice(self.memory.flat(buffer), self[offset + neurons.start], len(neurons))
-                return self.layout.spread(values, side, self.memory)
+                spread = partial(self._spread, buffer, side, offset)
+                return self.memory.derived(buffer, (self.layout, index), spread) if offset.constant else spread()
         return self.memory.at(buffer, self[index])
+
+    def _spread(self, buffer: Buffer, side: Expr, offset: Expr) -> Array:
+        neurons = self.layout.neurons[side]
+        values = _slice(self.memory.flat(buffer), self[offset + neurons.start], len(neurons))
+        return self.layout.spread(values, side, self.memory)
 
     def _widened(self, expr: Expr, value: Array) -> Array:
         return value if expr.varies & Varies.LANE and value.dtype == np.float32 else super()._widened(expr, value)

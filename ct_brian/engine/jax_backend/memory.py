@@ -1,6 +1,6 @@
 """The value of each buffer while a step is traced."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -29,12 +29,19 @@ class Memory:
 
     def __init__(self, layouts: Mapping[Buffer, "Layout"], values: Mapping[Buffer, Array]) -> None:
         self.layouts, self.values = layouts, dict(values)
+        self._derived: dict[Hashable, tuple[Array, Array]] = {}
 
     def __getitem__(self, buffer: Buffer) -> Array:
         return self.values[buffer]
 
     def __setitem__(self, buffer: Buffer, value: Any) -> None:
         self.values[buffer] = jnp.broadcast_to(jnp.asarray(value, buffer.array.dtype), shape_of(buffer, self.layouts))
+
+    def derived(self, buffer: Buffer, key: Hashable, compute: Callable[[], Array]) -> Array:
+        """What `compute` makes of the buffer's present value, traced once. XLA would not merge two gathers."""
+        if self._derived.get((buffer, key), (None,))[0] is not self[buffer]:
+            self._derived[buffer, key] = self[buffer], compute()
+        return self._derived[buffer, key][1]
 
     def flat(self, buffer: Buffer) -> Array:
         """In Brian2's order."""
