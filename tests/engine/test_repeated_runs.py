@@ -161,7 +161,7 @@ def test_delays_follow_a_view_from_before_the_device_was_selected():
             for _ in range(3):
                 network.run(2 * ms, namespace={})
                 view += 3e-4
-            return links.total_[:]
+            return links.total_[:].copy()  # from Brian2 2.10 on, a view does not keep its memory alive
 
     np.testing.assert_allclose(totals("ct_brian"), totals("runtime"), rtol=1e-12)
 

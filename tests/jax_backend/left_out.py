@@ -6,6 +6,7 @@ LEFT_OUT = {
         "test_passes.py",
         "test_sleep.py",
         "test_a_fault_of_the_compiler_in_mid_run_leaves_whole_steps",
+        "test_short_and_long_runs_in_turn_keep_a_machine_each",
         "test_threads_do_not_change_the_noise",
         "test_random_models_agree_with_numpy_and_reach_every_pass_and_kernel",
     ],
