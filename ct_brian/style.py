@@ -90,7 +90,8 @@ class ShownFigure(Figure):
 def new_figure(rows: int = 1, columns: int = 1, *, panel: tuple[float, float] = (4.2, 3.0), **options: Any) -> Any:
     """A figure outside pyplot's state and its two-dimensional array of axes. `panel` is one plot's size in inches.
 
-    >>> figure, axes = ct.style.new_figure(1, 2)
+    Examples:
+        >>> figure, axes = ct.style.new_figure(1, 2)
     """
     figure = ShownFigure(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
@@ -99,7 +100,8 @@ def new_figure(rows: int = 1, columns: int = 1, *, panel: tuple[float, float] = 
 def wrapped_figure(count: int, across: int, **options: Any) -> Any:
     """As `new_figure`, for `count` plots in rows of at most `across`. The axes past the last plot are not drawn.
 
-    >>> figure, axes = ct.style.wrapped_figure(5, across=3)
+    Examples:
+        >>> figure, axes = ct.style.wrapped_figure(5, across=3)
     """
     across = min(count, across)
     figure, grid = new_figure(math.ceil(count / across), across, **options)
@@ -113,9 +115,10 @@ def legend_below(figure: Any, columns: int = 5, handles: Iterable[Any] | None = 
 
     By default it lists all that has a label in the figure's axes.
 
-    >>> figure, axes = ct.style.new_figure()
-    >>> lines = axes[0, 0].plot([0, 1], label="mine")
-    >>> ct.style.legend_below(figure)
+    Examples:
+        >>> figure, axes = ct.style.new_figure()
+        >>> lines = axes[0, 0].plot([0, 1], label="mine")
+        >>> ct.style.legend_below(figure)
     """
     if handles is None:
         handles = [handle for axes in figure.axes for handle in axes.get_legend_handles_labels()[0]]
@@ -142,8 +145,9 @@ def styles(labels: Iterable[str], *, markers: bool = False) -> dict[str, dict[st
     Pass all the labels of the experiment, so that a user's own rule has one colour in all its figures.
     A variant, `NAME:VARIANT`, has the colour of its rule.
 
-    >>> ct.style.styles(["causality", "mine"])["causality"]["color"]
-    '#D55E00'
+    Examples:
+        >>> ct.style.styles(["causality", "mine"])["causality"]["color"]
+        '#D55E00'
     """
     labels = list(dict.fromkeys(labels))
     known = {label: _KNOWN[name] for label in labels if (name := label.partition(":")[0]) in _KNOWN}
@@ -166,8 +170,9 @@ def styles(labels: Iterable[str], *, markers: bool = False) -> dict[str, dict[st
 def plain(text: object) -> str:
     """A user's text as Matplotlib will print it, neither read as mathematics nor left out of a legend.
 
-    >>> print(ct.style.plain("_mine"))
-     _mine
+    Examples:
+        >>> print(ct.style.plain("_mine"))
+         _mine
     """
     escaped = str(text).replace("$", r"\$")
     return f" {escaped}" if escaped.startswith("_") else escaped

@@ -26,9 +26,10 @@ _FIRST_WEIGHT = 0.1  # not zero, as a causality trace takes in nothing while its
 class ActorCritic:
     """An agent for worlds with these observations and actions, and what it has learnt.
 
-    >>> agent = ActorCritic("swing-up", rule="causality")
-    >>> agent.learn("swing-up", trials=200, until_solved=True).solved_after
-    >>> agent.act("swing-up", trials=10).successes.mean()
+    Examples:
+        >>> agent = ActorCritic("swing-up", rule="causality")
+        >>> agent.learn("swing-up", trials=200, until_solved=True).solved_after
+        >>> agent.act("swing-up", trials=10).successes.mean()
 
     Args:
         world: A world's name, its file, a loaded world or a `GymWorld`.

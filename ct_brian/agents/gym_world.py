@@ -25,8 +25,9 @@ class _Timing(Schema):
 class GymWorld(StandIn):
     """An environment whose observations are `obs0`, `obs1`, ... and whose actions are `action0`, ...
 
-    >>> cart = GymWorld("CartPole-v1", ranges={1: (-2, 2), 2: (-0.21, 0.21), 3: (-2, 2)})
-    >>> ActorCritic(cart).learn(cart, trials=100)
+    Examples:
+        >>> cart = GymWorld("CartPole-v1", ranges={1: (-2, 2), 2: (-0.21, 0.21), 3: (-2, 2)})
+        >>> ActorCritic(cart).learn(cart, trials=100)
 
     Args:
         environment: The name of a registered environment, or an environment. Its observations must be a `Box`. Its

@@ -67,9 +67,10 @@ class History:
 class ClosedLoop:
     """One network, built once, in which agents of one design take turns. Build it and run it on one device.
 
-    >>> with ct.using_device():
-    ...     loop = ClosedLoop(ActorCritic("swing-up"), "swing-up")
-    ...     histories = [loop.run(ActorCritic("swing-up", seed=seed), 100, seed=seed) for seed in range(10)]
+    Examples:
+        >>> with ct.using_device():
+        ...     loop = ClosedLoop(ActorCritic("swing-up"), "swing-up")
+        ...     histories = [loop.run(ActorCritic("swing-up", seed=seed), 100, seed=seed) for seed in range(10)]
 
     Args:
         agent: One of the agents, for its design.

@@ -27,7 +27,8 @@ def build_neurons(
 ) -> Any:
     """A `ct.NeuronGroup` of this neuron, at its starting values.
 
-    >>> cells = ct.build_neurons("lag", 100, I="feedback + sin(2*pi*5*Hz*t + i)", extra="feedback : 1")
+    Examples:
+        >>> cells = ct.build_neurons("lag", 100, I="feedback + sin(2*pi*5*Hz*t + i)", extra="feedback : 1")
 
     Args:
         neuron: The name of a model that ships, the path of a file, or a loaded model.
@@ -66,9 +67,10 @@ def build_synapses(
     Your equations and statements, monitors and Python all find the rule's result as `readout`, whatever its file
     calls it. A name that you define is yours, even if the rule has it too.
 
-    >>> links = ct.build_synapses("signed", cells, cells, connect="i != j", delay=2*ms, extra='''
-    ...     dw/dt = readout/second : 1 (clock-driven)
-    ...     feedback_post = w*o_pre : 1 (summed)''')
+    Examples:
+        >>> links = ct.build_synapses("signed", cells, cells, connect="i != j", delay=2*ms, extra='''
+        ...     dw/dt = readout/second : 1 (clock-driven)
+        ...     feedback_post = w*o_pre : 1 (summed)''')
 
     Args:
         rule: The name of a rule that ships, the path of a file, or a loaded rule. With `None` there is only your code.

@@ -39,9 +39,10 @@ def check_device(name: str) -> None:
 def using_device(name: str | None = None, *, seed: int | None = None, threads: int | None = None) -> Iterator[None]:
     """Switches to a device with a new default clock and float64, until the block ends.
 
-    >>> with ct.using_device("ct_brian", seed=1):
-    ...     cells = ct.build_neurons("lag", 10, I="1")
-    ...     ct.simulate(Network(cells), 10*ms)
+    Examples:
+        >>> with ct.using_device("ct_brian", seed=1):
+        ...     cells = ct.build_neurons("lag", 10, I="1")
+        ...     ct.simulate(Network(cells), 10*ms)
 
     Args:
         name: One of `DEVICES`. By default that of an enclosing block, or else the engine.

@@ -30,8 +30,9 @@ def same_equations(rule: str | Path | Rule, reference: str | Path | Rule) -> boo
 
     Labels, names, named terms and the order of terms do not count.
 
-    >>> ct.same_equations(ct.make_rule("dz/dt = 2*|do/dt|*x - 2*z*|do/dt| : 1"), "causality")
-    True
+    Examples:
+        >>> ct.same_equations(ct.make_rule("dz/dt = 2*|do/dt|*x - 2*z*|do/dt| : 1"), "causality")
+        True
     """
     return matching_parameters(rule, reference) is not None
 
@@ -41,8 +42,9 @@ def matching_parameters(rule: str | Path | Rule, reference: str | Path | Rule) -
 
     None of them may have the opposite sign to that in `reference`.
 
-    >>> ct.matching_parameters(ct.make_rule("dz/dt = 10*Hz*(x - z) : 1"), "eligibility")
-    {'tau': 100. * msecond}
+    Examples:
+        >>> ct.matching_parameters(ct.make_rule("dz/dt = 10*Hz*(x - z) : 1"), "eligibility")
+        {'tau': 100. * msecond}
     """
     ours, theirs = load_rule(rule), load_rule(reference)
     found = _match(_Key(ours), _Key(theirs))

@@ -73,7 +73,8 @@ def _only_variable(content: Mapping[str, Any]) -> str:
 def make_rule(equations: str, *, label: str = "custom", **keys: Any) -> Rule:
     """A rule from equation strings, to use wherever the name or the file of a rule would do.
 
-    >>> rule = ct.make_rule("dc/dt = gain*abs(do_post/dt)*(x - c) : 1", parameters={"gain": 2})
+    Examples:
+        >>> rule = ct.make_rule("dc/dt = gain*abs(do_post/dt)*(x - c) : 1", parameters={"gain": 2})
 
     Args:
         equations: Brian2 equations. They read the input `x` and the neuron's output `o_post`.
@@ -90,7 +91,8 @@ def make_rule(equations: str, *, label: str = "custom", **keys: Any) -> Rule:
 def make_neuron(equations: str, *, label: str = "custom-neuron", **keys: Any) -> Neuron:
     """A neuron from equation strings, to use wherever the name or the file of a neuron would do.
 
-    >>> neuron = ct.make_neuron("tau*du/dt = I - u : 1\\no = tanh(u) : 1", parameters={"tau": "20 ms"})
+    Examples:
+        >>> neuron = ct.make_neuron("tau*du/dt = I - u : 1\\no = tanh(u) : 1", parameters={"tau": "20 ms"})
 
     Args:
         equations: Brian2 equations. They read the input `I` and define the output `o`, both dimensionless.
@@ -107,8 +109,9 @@ def make_neuron(equations: str, *, label: str = "custom-neuron", **keys: Any) ->
 def make_world(equations: str, *, label: str = "custom-world", **keys: Any) -> World:
     """A world from equation strings, to use wherever the name or the file of a world would do.
 
-    >>> ct.make_world("dx/dt = push/second : 1\\nreward = -x**2 : 1", start="x = 2*rand() - 1", duration="2 s",
-    ...               horizon="1 s", observations={"x": (-1, 1)}, actions={"push": (-1, 1)})
+    Examples:
+        >>> ct.make_world("dx/dt = push/second : 1\\nreward = -x**2 : 1", start="x = 2*rand() - 1", duration="2 s",
+        ...               horizon="1 s", observations={"x": (-1, 1)}, actions={"push": (-1, 1)})
 
     Args:
         equations: Brian2 equations. They read the actions, and define the observations and `reward`.
@@ -131,8 +134,9 @@ def load_model(name_or_path: str | Path | Model, kind: Kind | None = None, folde
     Returns:
         A `Neuron`, a `Rule` or a `World`.
 
-    >>> ct.load_model("pair-stdp:nearest").parameters["nearest"]
-    1.0
+    Examples:
+        >>> ct.load_model("pair-stdp:nearest").parameters["nearest"]
+        1.0
     """
     if isinstance(name_or_path, Model):
         if kind and name_or_path.kind != kind:
@@ -156,8 +160,9 @@ def load_model(name_or_path: str | Path | Model, kind: Kind | None = None, folde
 def load_rule(rule: str | Path | Rule) -> Rule:
     """Reads a rule from a name, a file or equations. A loaded rule is returned as it is.
 
-    >>> ct.load_rule("causality").readout
-    'c'
+    Examples:
+        >>> ct.load_rule("causality").readout
+        'c'
     """
     return load_model(rule, "rule")
 
@@ -165,8 +170,9 @@ def load_rule(rule: str | Path | Rule) -> Rule:
 def load_neuron(neuron: str | Path | Neuron) -> Neuron:
     """Reads a neuron from a name, a file or equations. A loaded neuron is returned as it is.
 
-    >>> ct.load_neuron("lif").spiking
-    True
+    Examples:
+        >>> ct.load_neuron("lif").spiking
+        True
     """
     return load_model(neuron, "neuron")
 
@@ -174,7 +180,8 @@ def load_neuron(neuron: str | Path | Neuron) -> Neuron:
 def load_world(world: str | Path | World) -> World:
     """Reads a world from a name or a file. A loaded world is returned as it is.
 
-    >>> world = ct.load_world("swing-up")
+    Examples:
+        >>> world = ct.load_world("swing-up")
     """
     return load_model(world, "world")
 

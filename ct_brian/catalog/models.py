@@ -62,8 +62,9 @@ class Model(Schema):
     def parsed(self) -> ParsedModel:
         """The equations and statements, as an object that says what depends on what, renames and substitutes.
 
-        >>> sorted(ct.load_model("causality").parsed.depends_on("c"))
-        ['c', 'do_post', 'dt', 'gain', 'x']
+        Examples:
+            >>> sorted(ct.load_model("causality").parsed.depends_on("c"))
+            ['c', 'do_post', 'dt', 'gain', 'x']
         """
         statements = tuple((key, getattr(self, key)) for key in self.statement_keys)
         texts = {key: getattr(self, key) for key in self.expression_keys}
@@ -101,7 +102,8 @@ class Model(Schema):
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Writes the model as a file that `ct.load_model`, `--rule` and `--neuron` read.
 
-        >>> ct.load_model("causality").with_parameters({"gain": 3}).save("eager.toml")
+        Examples:
+            >>> ct.load_model("causality").with_parameters({"gain": 3}).save("eager.toml")
         """
         if Path(path).exists() and not overwrite:
             raise InputError(f"{path} exists. Choose another name, or pass overwrite=True.")

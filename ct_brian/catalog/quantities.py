@@ -51,8 +51,9 @@ _NUMBER_THEN_UNIT = re.compile(r"(?<![\w.])((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?
 def to_quantity(value: Any) -> Any:
     """A finite float, or a Brian2 quantity, from a number, a quantity or text.
 
-    >>> ct.to_quantity("20 ms")
-    20. * msecond
+    Examples:
+        >>> ct.to_quantity("20 ms")
+        20. * msecond
     """
     result = value
     if isinstance(value, str):
@@ -73,8 +74,9 @@ def to_quantity(value: Any) -> Any:
 def to_text(value: Any) -> float | str:
     """A quantity as text for a file, as short as reads back to the same bits. A pure number stays a float.
 
-    >>> ct.to_text(20*ms)
-    '20 ms'
+    Examples:
+        >>> ct.to_text(20*ms)
+        '20 ms'
     """
     if have_same_dimensions(value, 1):
         return float(value)
@@ -89,8 +91,9 @@ def to_text(value: Any) -> float | str:
 def like(value: Any, model: Any) -> Any:
     """`value` as a quantity, which must have the dimensions of `model`.
 
-    >>> ct.like("0.5 s", 20*ms)
-    0.5 * second
+    Examples:
+        >>> ct.like("0.5 s", 20*ms)
+        0.5 * second
     """
     quantity = to_quantity(value)
     if not have_same_dimensions(quantity, model):

@@ -32,7 +32,8 @@ def simulate(network: Network, duration: Any) -> None:
 
     Unlike `Network.run`, it takes no constants from the calling script: give those as a group's `namespace`.
 
-    >>> ct.simulate(Network(ct.build_neurons("lag", 10, I="sin(2*pi*5*Hz*t)")), 100*ms)
+    Examples:
+        >>> ct.simulate(Network(ct.build_neurons("lag", 10, I="sin(2*pi*5*Hz*t)")), 100*ms)
     """
     try:
         with np.errstate(all="ignore"):

@@ -86,8 +86,9 @@ def build_world(
 
     Beside the file's variables it has `trial`, counted from 1, `t_trial`, `trial_reward` and `trial_success`.
 
-    >>> world = ct.build_world("swing-up", extra="torque = sign(omega)*5*joule : joule", dt=10*ms)
-    >>> trials = SpikeMonitor(world, variables=["trial_reward", "trial_success"])
+    Examples:
+        >>> world = ct.build_world("swing-up", extra="torque = sign(omega)*5*joule : joule", dt=10*ms)
+        >>> trials = SpikeMonitor(world, variables=["trial_reward", "trial_success"])
 
     Args:
         world: The name of a world that ships, the path of a file, or a loaded world.

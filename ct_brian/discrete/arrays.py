@@ -36,8 +36,9 @@ def run_rule(
 ) -> Array:
     """The rule's readout after every step, on a connection from each input channel to each output channel.
 
-    >>> run_rule("causality", [1.0, 1.0, 0.0], [0.0, 0.5, 0.5])[:, 0, 0].tolist()
-    [0.0, 0.5, 0.5]
+    Examples:
+        >>> run_rule("causality", [1.0, 1.0, 0.0], [0.0, 0.5, 0.5])[:, 0, 0].tolist()
+        [0.0, 0.5, 0.5]
 
     Args:
         rule: A rule, the name of one that ships, or the path of a rule file.
@@ -64,8 +65,9 @@ def summarise_rule(
     `inputs` and `outputs` may be anything that has a `shape` and gives rows for `[start:stop]`, such as a memory map
     or an HDF5 dataset. Each is read once, in order, a chunk at a time.
 
-    >>> summarise_rule("causality", np.ones(3), np.array([0.0, 0.5, 0.5])).last.tolist()
-    [[0.5]]
+    Examples:
+        >>> summarise_rule("causality", np.ones(3), np.array([0.0, 0.5, 0.5])).last.tolist()
+        [[0.5]]
     """
     with using_device():
         bank = _Bank(rule, inputs, outputs, pairs, options, values_kept=2)

@@ -63,8 +63,9 @@ def lay_out(episodes: Any, rewards: Any, width: int, settle: int) -> Episodes:
 def td_errors(values: Array, rewards: Array, discount: float) -> Array:
     """The TD error for leaving each step of an episode. Nothing follows the last.
 
-    >>> td_errors(np.array([0.5, 1.0]), np.array([0.0, 1.0]), discount=1.0).tolist()
-    [0.5, 0.0]
+    Examples:
+        >>> td_errors(np.array([0.5, 1.0]), np.array([0.0, 1.0]), discount=1.0).tolist()
+        [0.5, 0.0]
     """
     return rewards + discount * np.append(values[1:], 0) - values
 

@@ -28,7 +28,8 @@ class Activation:
 def activation(neuron: Neuron, *, centred: bool = False) -> Activation:
     """The neuron's output function. If `centred`, it is lowered to pass through zero.
 
-    >>> function = activation(ct.load_neuron("static"), centred=True)
+    Examples:
+        >>> function = activation(ct.load_neuron("static"), centred=True)
     """
     if neuron.spiking:
         raise InputError(f"{neuron.origin}: the neuron '{neuron.label}' fires spikes, so its output has no slope.")

@@ -125,9 +125,10 @@ def granger_lead(first: np.ndarray, second: np.ndarray, order: int, block: int =
 
     Samples are averaged over `block` a step. A pair with a constant signal gets 0.
 
-    >>> noise = np.random.default_rng(0).normal(size=(2, 3, 500))
-    >>> granger_lead(noise[0], noise[1] + np.roll(noise[0], 1, axis=1), order=2) > 0.5
-    array([ True,  True,  True])
+    Examples:
+        >>> noise = np.random.default_rng(0).normal(size=(2, 3, 500))
+        >>> granger_lead(noise[0], noise[1] + np.roll(noise[0], 1, axis=1), order=2) > 0.5
+        array([ True,  True,  True])
     """
     steps, mean = first.shape[1] // block, np.full(block, 1 / block)
     values = np.stack([each[:, : steps * block].reshape(-1, steps, block) @ mean for each in (first, second)], axis=1)
@@ -152,9 +153,10 @@ def granger_lead(first: np.ndarray, second: np.ndarray, order: int, block: int =
 def correlation_lead(first: np.ndarray, second: np.ndarray, lag: int) -> np.ndarray:
     """For many pairs, as [pair, sample] each: `cross_correlation`'s score from first to second.
 
-    >>> walk = np.random.default_rng(0).normal(size=(1, 500)).cumsum(axis=1)
-    >>> correlation_lead(walk[:, 3:], walk[:, :-3], lag=3) > 0
-    array([ True])
+    Examples:
+        >>> walk = np.random.default_rng(0).normal(size=(1, 500)).cumsum(axis=1)
+        >>> correlation_lead(walk[:, 3:], walk[:, :-3], lag=3) > 0
+        array([ True])
     """
     first, second = (each - each.mean(axis=1, keepdims=True) for each in (first, second))
     steps = first.shape[1] - lag

@@ -96,7 +96,8 @@ class Inference:
 def partial_label(rule: str) -> str:
     """The name of a rule's partial trace; that of the signed trace is the partial trace.
 
-    >>> partial_label("rise")
-    'partial-rise'
+    Examples:
+        >>> partial_label("rise")
+        'partial-rise'
     """
     return "partial" if rule == "signed" else f"partial-{rule}"

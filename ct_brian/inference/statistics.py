@@ -7,7 +7,8 @@ from scipy.special import bdtr, ndtri
 def roc_curve(scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """False and true positive rates as the threshold falls. Tied scores make one diagonal stretch.
 
-    >>> false_rate, true_rate = roc_curve(np.array([0.9, 0.5, 0.1]), np.array([True, False, True]))
+    Examples:
+        >>> false_rate, true_rate = roc_curve(np.array([0.9, 0.5, 0.1]), np.array([True, False, True]))
     """
     order = np.argsort(-scores)
     ends = np.append(np.flatnonzero(np.diff(scores[order])), len(scores) - 1)
@@ -19,8 +20,9 @@ def roc_curve(scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.nda
 def auroc(scores: np.ndarray, truth: np.ndarray) -> float:
     """The chance that a true edge scores above a false one.
 
-    >>> float(auroc(np.array([0.9, 0.5, 0.1]), np.array([True, False, True])))
-    0.5
+    Examples:
+        >>> float(auroc(np.array([0.9, 0.5, 0.1]), np.array([True, False, True])))
+        0.5
     """
     false_rate, true_rate = roc_curve(scores, truth)
     return float(np.trapezoid(true_rate, false_rate))
@@ -29,7 +31,8 @@ def auroc(scores: np.ndarray, truth: np.ndarray) -> float:
 def wilson_interval(hits: float, trials: int) -> tuple[float, float]:
     """Wilson's 95% interval for a proportion. `hits` may be fractional, where a tie counts as half.
 
-    >>> low, high = wilson_interval(8, 10)
+    Examples:
+        >>> low, high = wilson_interval(8, 10)
     """
     z = float(ndtri(0.975))
     centre = (hits + z**2 / 2) / (trials + z**2)
@@ -40,8 +43,9 @@ def wilson_interval(hits: float, trials: int) -> tuple[float, float]:
 def sign_test(first: np.ndarray, second: np.ndarray) -> float:
     """The one-sided p-value for `first` being above `second`, from the matched pairs that differ.
 
-    >>> float(sign_test(np.array([2, 3, 4]), np.array([1, 1, 1])))
-    0.125
+    Examples:
+        >>> float(sign_test(np.array([2, 3, 4]), np.array([1, 1, 1])))
+        0.125
     """
     wins, losses = np.count_nonzero(first > second), np.count_nonzero(first < second)
     return float(bdtr(losses, wins + losses, 0.5))

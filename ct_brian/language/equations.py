@@ -10,8 +10,9 @@ from ct_brian.language.notation import greek_names, spell, standard_form
 class Equations(b2.Equations):
     """Brian2's `Equations`, which also reads them as papers print them, for models that are put together from parts.
 
-    >>> print(Equations("τ*du/dt + u = I : 1", I="drive"))
-    du/dt = (drive - u) / tau : 1
+    Examples:
+        >>> print(Equations("τ*du/dt + u = I : 1", I="drive"))
+        du/dt = (drive - u) / tau : 1
     """
 
     def __init__(self, eqns: Any, **replacements: Any) -> None:

@@ -46,10 +46,11 @@ class ContinuousGroup(TakesModels, Supervised, LinksWithConstants, GreekNames, b
     def keep_history(self, duration: b2.Quantity) -> None:
         """Keep this much of the past from now on, so that a delay can later be made that long.
 
-        >>> from brian2 import ms
-        >>> from ct_brian import NeuronGroup
-        >>> cell = NeuronGroup(1, "dx/dt = -x(t - lag)/(50*ms) : 1\\nlag : second")
-        >>> cell.keep_history(500*ms)
+        Examples:
+            >>> from brian2 import ms
+            >>> from ct_brian import NeuronGroup
+            >>> cell = NeuronGroup(1, "dx/dt = -x(t - lag)/(50*ms) : 1\\nlag : second")
+            >>> cell.keep_history(500*ms)
         """
         for history in self._histories():
             history.asked = read_duration(self._lowering.owner, "the history to keep", duration)

@@ -24,7 +24,8 @@ class NeuronGroup(ContinuousGroup, b2.NeuronGroup):
 
     The arguments are those of `brian2.NeuronGroup`, and `smoothing` as for `Synapses`.
 
-    >>> cells = ct.NeuronGroup(10, "(20*ms)*dv/dt = 1 - v : 1", threshold="dv/dt < 10*Hz", reset="v = 0")
+    Examples:
+        >>> cells = ct.NeuronGroup(10, "(20*ms)*dv/dt = 1 - v : 1", threshold="dv/dt < 10*Hz", reset="v = 0")
     """
 
     def __init__(

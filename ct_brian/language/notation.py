@@ -50,8 +50,9 @@ def standard_form(equations: str) -> str:
     and Greek letters are as in `standard_expression`. Comments are dropped, and each equation stays on its line.
     `flow(v)`, `x(t - tau)` and derivatives on the right-hand side stay: the classes of the language read those.
 
-    >>> standard_form("τ*du/dt + u = |I|^2 : 1")
-    'du/dt = (abs(I) ** 2 - u) / tau : 1'
+    Examples:
+        >>> standard_form("τ*du/dt + u = |I|^2 : 1")
+        'du/dt = (abs(I) ** 2 - u) / tau : 1'
 
     Raises:
         NotationError: With the line, and what to write there.
@@ -69,8 +70,9 @@ def standard_form(equations: str) -> str:
 def standard_expression(code: str) -> str:
     """An expression, or statements, with `abs(x)` for `|x|`, `**` for `^`, and names for Greek letters.
 
-    >>> standard_expression("|v − θ|² > 1")
-    'abs(v - theta)**2 > 1'
+    Examples:
+        >>> standard_expression("|v − θ|² > 1")
+        'abs(v - theta)**2 > 1'
     """
     code = _COMMENT.sub("", code).translate(_SIGNS)
     if not code.isascii():
@@ -86,8 +88,9 @@ def standard_expression(code: str) -> str:
 def spell(name: str) -> str:
     """A name with its Greek letters written out. `λ` is `lam`, as Python reserves the word; `μA` and `MΩ` are units.
 
-    >>> spell("τ_m"), spell("Δw"), spell("μF")
-    ('tau_m', 'Deltaw', 'uF')
+    Examples:
+        >>> spell("τ_m"), spell("Δw"), spell("μF")
+        ('tau_m', 'Deltaw', 'uF')
     """
     if name.isascii():
         return name

@@ -62,9 +62,10 @@ class Synapses(CopiesResults, ContinuousGroup, b2.Synapses):
 
     Several of these objects may sum into one variable. A mistake in the equations raises `InputError`.
 
-    >>> cells = ct.NeuronGroup(10, "o = sin(2*pi*5*Hz*t + i) : 1")
-    >>> links = ct.Synapses(cells, cells, "dc/dt = abs(do_post/dt)*(o_pre - c) : 1 (clock-driven)", delay=2*ms)
-    >>> links.connect()
+    Examples:
+        >>> cells = ct.NeuronGroup(10, "o = sin(2*pi*5*Hz*t + i) : 1")
+        >>> links = ct.Synapses(cells, cells, "dc/dt = abs(do_post/dt)*(o_pre - c) : 1 (clock-driven)", delay=2*ms)
+        >>> links.connect()
     """
 
     state_updater: StateUpdater | None

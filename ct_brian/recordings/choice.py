@@ -99,8 +99,9 @@ def stem(name: str) -> str:
 def unit_in(name: str) -> float | None:
     """The seconds that one count stands for, if a name such as 'time (ms)' says so.
 
-    >>> unit_in("time (ms)")
-    0.001
+    Examples:
+        >>> unit_in("time (ms)")
+        0.001
     """
     words = _words(name)
     return _SECONDS.get(words[-1]) if words and name != "s" else None
@@ -109,8 +110,9 @@ def unit_in(name: str) -> float | None:
 def is_time(name: str) -> bool:
     """Whether a name is that of a time axis or of spike times.
 
-    >>> is_time("Time (ms)"), is_time("voltage")
-    (True, False)
+    Examples:
+        >>> is_time("Time (ms)"), is_time("voltage")
+        (True, False)
     """
     return name != "s" and bool(_TIME.fullmatch(stem(name))) and bool(_words(name))
 

@@ -20,8 +20,9 @@ _HEADER_WORDS = ("time", "times", "t", "timestamp", "spike_time", "spike_times")
 def read_recording(source: Any, choice: Choice = Choice()) -> Recording:  # noqa: B008
     """The spike trains or signals in a file, folder, array, table, dictionary, Neo object or Brian2 monitor.
 
-    >>> read_recording({"a": [0.1, 0.4, 0.5], "b": [0.2, 0.3]}).names
-    ('a', 'b')
+    Examples:
+        >>> read_recording({"a": [0.1, 0.4, 0.5], "b": [0.2, 0.3]}).names
+        ('a', 'b')
     """
     if isinstance(source, str | PathLike):
         path = Path(source)

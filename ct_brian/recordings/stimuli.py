@@ -14,9 +14,10 @@ from ct_brian.recordings.variables import variables_of
 def read_stimuli(source: Any, recording: Recording) -> Recording:
     """The recording with these onsets in place of its own: a vector of seconds, or a file or table with one.
 
-    >>> recording = read_recording({"a": [0.1, 0.4, 0.5], "b": [0.2, 0.3]})
-    >>> read_stimuli({"onset": [0.0, 0.25]}, recording).onsets.tolist()
-    [0.0, 0.25]
+    Examples:
+        >>> recording = read_recording({"a": [0.1, 0.4, 0.5], "b": [0.2, 0.3]})
+        >>> read_stimuli({"onset": [0.0, 0.25]}, recording).onsets.tolist()
+        [0.0, 0.25]
     """
     variables = variables_of(source, ("time", "onset"))
     timed = {name: value for name, value in variables.items() if is_time(name)} or variables

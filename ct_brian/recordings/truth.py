@@ -21,9 +21,10 @@ def read_truth(source: Any, names: Sequence[str]) -> tuple[np.ndarray, list[str]
 
     Pairs that are not listed count as unconnected, unless the list marks some pair with a weight of 0.
 
-    >>> truth, notes = read_truth(pd.DataFrame({"source": ["a"], "target": ["b"]}), ["a", "b"])
-    >>> truth.tolist()
-    [[nan, 1.0], [0.0, nan]]
+    Examples:
+        >>> truth, notes = read_truth(pd.DataFrame({"source": ["a"], "target": ["b"]}), ["a", "b"])
+        >>> truth.tolist()
+        [[nan, 1.0], [0.0, nan]]
     """
     sources, targets, weights = _columns(source, names)
     places = {name: place for place, name in enumerate(names)}

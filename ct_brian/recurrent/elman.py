@@ -88,8 +88,9 @@ def train_elman(
 ) -> Training:
     """Trains an Elman network online, with Shibata's Eq. 11 to 16. Its state and traces restart with each sequence.
 
-    >>> training = train_elman([[0, 1, 0], [0, -1, 0]], [0.4, -0.4], epochs=25)
-    >>> outputs = training.network.respond([[0, 1, 0]])
+    Examples:
+        >>> training = train_elman([[0, 1, 0], [0, -1, 0]], [0.4, -0.4], epochs=25)
+        >>> outputs = training.network.respond([[0, 1, 0]])
 
     Args:
         sequences: Arrays of shape (steps, width), of any lengths and one width.
@@ -134,8 +135,9 @@ def train_elman(
 def initial_weights(trials: Trials, hidden: int, random: np.random.Generator) -> ElmanWeights:
     """The weights from which a network starts to learn these trials.
 
-    >>> initial_weights(as_trials([[1, 0]], [0.4]), 16, np.random.default_rng(0)).feedback.shape
-    (16, 16)
+    Examples:
+        >>> initial_weights(as_trials([[1, 0]], [0.4]), 16, np.random.default_rng(0)).feedback.shape
+        (16, 16)
     """
     inputs, feedback = first_weights(trials.inputs.shape[1], hidden, random)
     return ElmanWeights(inputs, feedback, random.uniform(-1, 1, (trials.targets.shape[1], hidden)))
@@ -144,7 +146,8 @@ def initial_weights(trials: Trials, hidden: int, random: np.random.Generator) ->
 def as_dynamics(neuron: Neuron, step: Any = None, substeps: int | None = None) -> Dynamics:
     """The neuron with its timing, checked, and with the defaults that `train_elman` describes.
 
-    >>> dynamics = as_dynamics(ct.load_neuron("lag"), step="20 ms", substeps=4)
+    Examples:
+        >>> dynamics = as_dynamics(ct.load_neuron("lag"), step="20 ms", substeps=4)
     """
     timing = {
         "step": neuron.parameters.get("tau", "1 ms") if step is None else step,

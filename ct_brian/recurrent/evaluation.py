@@ -24,9 +24,10 @@ def error_by_length(
     A rollout starts at every `stride`-th step after the warm start. If the trajectories are noisy, `truth` gives
     the clean ones to score against.
 
-    >>> wave = np.sin(0.2*np.arange(100))
-    >>> predictor = train_predictor([wave], hidden=8, updates=100)
-    >>> errors = error_by_length(predictor, [wave], [1, 10])
+    Examples:
+        >>> wave = np.sin(0.2*np.arange(100))
+        >>> predictor = train_predictor([wave], hidden=8, updates=100)
+        >>> errors = error_by_length(predictor, [wave], [1, 10])
     """
     observed, expected, real = _prepare(predictor, trajectories, truth, warm_start, lengths)
     require_counts(stride=stride)
@@ -62,9 +63,10 @@ def error_by_period(
 
     In between, the network takes in its own prediction. `truth` is as in `error_by_length`.
 
-    >>> wave = np.sin(0.2*np.arange(100))
-    >>> predictor = train_predictor([wave], hidden=8, updates=100)
-    >>> errors = error_by_period(predictor, [wave], [1, 10])
+    Examples:
+        >>> wave = np.sin(0.2*np.arange(100))
+        >>> predictor = train_predictor([wave], hidden=8, updates=100)
+        >>> errors = error_by_period(predictor, [wave], [1, 10])
     """
     observed, expected, real = _prepare(predictor, trajectories, truth, warm_start, periods)
     sums = np.zeros(len(periods))

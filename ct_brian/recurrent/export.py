@@ -49,9 +49,10 @@ def to_brian(predictor: Predictor, history: ArrayLike, *, tau: Any = "20 ms", dt
 
     The network observes one row of `history` in each `tau`, and then runs on its own predictions.
 
-    >>> wave = np.sin(0.2*np.arange(100))
-    >>> predictor = train_predictor([wave], hidden=8, updates=100)
-    >>> to_brian(predictor, wave[:50], tau=20*ms).network.run(80*20*ms)
+    Examples:
+        >>> wave = np.sin(0.2*np.arange(100))
+        >>> predictor = train_predictor([wave], hidden=8, updates=100)
+        >>> to_brian(predictor, wave[:50], tau=20*ms).network.run(80*20*ms)
 
     Args:
         predictor: The trained network.

@@ -30,9 +30,10 @@ def train_predictor(
 ) -> Predictor:
     """Train a network of tanh units to predict the next step of the trajectories.
 
-    >>> wave = np.sin(0.2*np.arange(100))
-    >>> predictor = train_predictor([wave], hidden=8, updates=100)
-    >>> future = predictor.predict(wave[:50], steps=10)
+    Examples:
+        >>> wave = np.sin(0.2*np.arange(100))
+        >>> predictor = train_predictor([wave], hidden=8, updates=100)
+        >>> future = predictor.predict(wave[:50], steps=10)
 
     Args:
         trajectories: arrays of shape (steps, width), of any lengths and one width.
@@ -76,8 +77,9 @@ def train_predictor(
 def as_objective(method: str | Objective) -> Objective:
     """The objective that a method's name stands for.
 
-    >>> as_objective("td1").horizon
-    5
+    Examples:
+        >>> as_objective("td1").horizon
+        5
     """
     if isinstance(method, Objective):
         return method

@@ -45,8 +45,9 @@ class Trials:
 def as_trials(sequences: Iterable[ArrayLike], targets: Iterable[ArrayLike]) -> Trials:
     """The user's sequences and targets, checked. A target's rows belong to the last steps of its sequence.
 
-    >>> len(as_trials([[1, 0, 0], [0, 1]], [0.4, -0.4]))
-    2
+    Examples:
+        >>> len(as_trials([[1, 0, 0], [0, 1]], [0.4, -0.4]))
+        2
     """
     inputs, given = as_sequences(sequences, "sequences"), list(targets)
     if len(given) != len(inputs):
@@ -91,9 +92,10 @@ Course = Generator[Epoch, Array, Progress]
 def course(trials: Trials, epochs: int, tolerance: float, test_every: int, random: np.random.Generator) -> Course:
     """Shuffled epochs, with a test after every few and after the last, until one is passed or a run diverges.
 
-    >>> trials = as_trials([[1, 0, 0], [0, 1]], [0.4, -0.4])
-    >>> next(course(trials, 100, 0.1, 25, np.random.default_rng(0))).learning
-    True
+    Examples:
+        >>> trials = as_trials([[1, 0, 0], [0, 1]], [0.4, -0.4])
+        >>> next(course(trials, 100, 0.1, 25, np.random.default_rng(0))).learning
+        True
     """
     progress, taught = Progress(), trials.taught > 0
     for epoch in range(1, epochs + 1):

@@ -114,7 +114,8 @@ class Table:
 def read_table(path: str | Path, expected: Collection[str] = ()) -> Table:
     """Reads a delimited text file in UTF-8, or an Excel workbook, with or without a header.
 
-    >>> table = read_table("signal.csv", expected=["time"])
+    Examples:
+        >>> table = read_table("signal.csv", expected=["time"])
 
     Args:
         path: The file.

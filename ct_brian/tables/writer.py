@@ -13,7 +13,8 @@ _FORMULA = re.compile(r"(?![-+][\d.]+(?:[eE][-+]?\d+)?(?: [A-Za-z]+)?\Z)\s*[=+\-
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Writes UTF-8 with every digit of each float. Text that a spreadsheet would run gets an apostrophe before it.
 
-    >>> write_csv(pd.DataFrame({"time": [0, 0.1], "v": [1, 2]}), Path("signal.csv"))
+    Examples:
+        >>> write_csv(pd.DataFrame({"time": [0, 0.1], "v": [1, 2]}), Path("signal.csv"))
     """
     guarded = table.rename(columns=_as_text)
     for name in guarded.columns:

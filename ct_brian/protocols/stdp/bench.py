@@ -209,8 +209,9 @@ def weight_changes(
 ) -> np.ndarray:
     """How far each pattern moves a rule's readout. The patterns run side by side.
 
-    >>> weight_changes("pair-stdp", [pairing(10*ms), pairing(-10*ms)]).round(4)
-    array([ 0.0042, -0.0028])
+    Examples:
+        >>> weight_changes("pair-stdp", [pairing(10*ms), pairing(-10*ms)]).round(4)
+        array([ 0.0042, -0.0028])
 
     Args:
         rule: A rule, its name or its file.

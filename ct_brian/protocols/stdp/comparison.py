@@ -322,9 +322,10 @@ def fit_rule(
 ) -> FittedRule:
     """Fits a rule to measured weight changes, as `stdp-data` does.
 
-    >>> fit = fit_rule("pair-stdp", "wang2005")
-    >>> round(fit.error, 1), fit.rule.save("fitted.toml")
-    (8.9, None)
+    Examples:
+        >>> fit = fit_rule("pair-stdp", "wang2005")
+        >>> round(fit.error, 1), fit.rule.save("fitted.toml")
+        (8.9, None)
 
     Args:
         rule: A rule, its name or its file. Its `[bounds]` name the parameters to vary.

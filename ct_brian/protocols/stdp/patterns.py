@@ -59,7 +59,8 @@ def spike_times(
 ) -> Pattern:
     """Any spikes, in any order and at any offset from zero. The other patterns take the same keywords.
 
-    >>> bursts = spike_times([0]*ms, [10]*ms, repeats=5, rate=20*Hz, sweeps=15, period=10*second)
+    Examples:
+        >>> bursts = spike_times([0]*ms, [10]*ms, repeats=5, rate=20*Hz, sweeps=15, period=10*second)
 
     Args:
         pre: The presynaptic times, such as `[0, 20]*ms` or `["0 ms", "20 ms"]`. A side may be empty.
@@ -97,7 +98,8 @@ def spike_times(
 def pairing(delta: Any, *, repeats: int = 1, rate: Any = 1 * Hz, **more: Any) -> Pattern:
     """A presynaptic spike, and a postsynaptic one `delta` later: before it, if `delta` is negative.
 
-    >>> pattern = pairing(10*ms, repeats=5, rate=20*Hz)
+    Examples:
+        >>> pattern = pairing(10*ms, repeats=5, rate=20*Hz)
     """
     return spike_times([0 * ms], [delta], repeats=repeats, rate=rate, **more)
 
@@ -105,7 +107,8 @@ def pairing(delta: Any, *, repeats: int = 1, rate: Any = 1 * Hz, **more: Any) ->
 def frequency(rate: Any, delta: Any = 10 * ms, *, repeats: int = 60, **more: Any) -> Pattern:
     """A train of pairings at this rate.
 
-    >>> pattern = frequency(20*Hz, -10*ms)
+    Examples:
+        >>> pattern = frequency(20*Hz, -10*ms)
     """
     return pairing(delta, repeats=repeats, rate=rate, **more)
 
@@ -115,7 +118,8 @@ def triplet(order: str, before: Any, after: Any, *, repeats: int = 60, rate: Any
 
     `order` is `"pre-post-pre"` or `"post-pre-post"`.
 
-    >>> pattern = triplet("post-pre-post", 5*ms, 15*ms)
+    Examples:
+        >>> pattern = triplet("post-pre-post", 5*ms, 15*ms)
     """
     if order not in ("pre-post-pre", "post-pre-post"):
         raise InputError(f"order: {order!r} is neither 'pre-post-pre' nor 'post-pre-post'.")
@@ -132,7 +136,8 @@ def quadruplet(interval: Any, gap: Any = 5 * ms, *, repeats: int = 60, rate: Any
 
     The spikes of each pair are `gap` apart.
 
-    >>> pattern = quadruplet(20*ms)
+    Examples:
+        >>> pattern = quadruplet(20*ms)
     """
     later, half = _seconds([interval, gap]) * [1, 0.5]
     return spike_times(
