@@ -14,7 +14,7 @@ from ct_brian.catalog.models import Model, Neuron, Rule
 from ct_brian.catalog.names import READOUT, RuleNames, joined, names_in, read_extra, substituted
 from ct_brian.catalog.parsed import ParsedModel
 from ct_brian.catalog.quantities import unit_text
-from ct_brian.catalog.simulation import blamed_on, built_from
+from ct_brian.catalog.simulation import added_to, blamed_on, built_from
 from ct_brian.errors import InputError, ModelError, did_you_mean
 from ct_brian.language.checks import read_duration
 from ct_brian.language.notation import spell, standard_expression
@@ -73,10 +73,11 @@ class ModelNeurons(_OwnNames, language.NeuronGroup):
         read_by_user = names_in(extra, *(options.get(key) for key in ("threshold", "refractory", "reset", "events")))
         reset = joined(written.reset, substituted(options.pop("reset", None), within))
         constants = {name: value for name, value in model.parameters.items() if name not in varying}
-        with blamed_on(model):
+        added = {"I", *defined}
+        with blamed_on(model, added):
             size = copying.total(N, copies)
             super().__init__(size, "\n".join(lines), reset=reset, namespace=constants | namespace, **own | options)
-            built_from[self] = model
+            built_from[self], added_to[self] = model, added
             self._copies = copies
             self._only_of_model = frozenset({*model.parameters, *model.variables} - read_by_user)
             if copies is not None:
@@ -132,10 +133,11 @@ class ModelSynapses(_OwnNames, language.Synapses):
         post = _pathways("post", parsed.code("on_post"), substituted(on_post, meanings), apart=False)
         delays = _delays(model, varying, pre, options)
         constants = {names[name]: value for name, value in model.parameters.items() if name not in varying}
-        with blamed_on(model):
+        added = {*defined, *(names[key] for key in supplied)}
+        with blamed_on(model, added):
             equations, constants = "\n".join(lines), constants | namespace
             super().__init__(source, target, equations, on_pre=pre, on_post=post, namespace=constants, **options)
-        built_from[self] = model
+        built_from[self], added_to[self] = model, added
         self._add_aliases(aliases)
         self._copies = copies
         self._names = names

@@ -99,6 +99,10 @@ class Model(Schema):
         content = self.model_dump(exclude_defaults=True, exclude={"label"})
         return tomli_w.dumps({"format": FORMAT, **content}, multiline_strings=True)
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """IPython and notebooks show a model as its file."""
+        printer.text(f"# {self.label}\n{self.to_toml()}")
+
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Writes the model as a file that `ct.load_model`, `--rule` and `--neuron` read.
 

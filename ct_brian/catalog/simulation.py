@@ -1,7 +1,7 @@
 """Runs networks of models, and traces a mistake or a divergence to the model's file."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -25,6 +25,8 @@ _MISTAKES = (
 _LARGEST_STATE = 1e50
 built_from: WeakKeyDictionary[Any, Model] = WeakKeyDictionary()
 """The model of each group that was built from one."""
+added_to: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
+"""The names that such a group's caller has defined beside the model's."""
 
 
 def simulate(network: Network, duration: Any) -> None:
@@ -85,24 +87,31 @@ def as_model_error(error: BrianObjectException, objects: Iterable[Any]) -> Model
     owners = [item for item in objects if item in built_from and error._brian_objname.startswith(item.name)]
     if not owners:
         return None
-    model, cause = built_from[max(owners, key=lambda item: len(item.name))], error.__cause__
-    return cause if isinstance(cause, ModelError) else ModelError(_in_terms_of_files(model, cause))
+    owner, cause = max(owners, key=lambda item: len(item.name)), error.__cause__
+    if isinstance(cause, ModelError):
+        return cause
+    return ModelError(_in_terms_of_files(built_from[owner], cause, added_to.get(owner, ())))
 
 
 @contextmanager
-def blamed_on(model: Model) -> Iterator[None]:
+def blamed_on(model: Model, added: Container[str] = ()) -> Iterator[None]:
     """Turns Brian2's complaints about equations into a `ModelError` that names the model's file."""
     try:
         yield
     except ModelError:
         raise
     except _MISTAKES as error:
-        raise ModelError(_in_terms_of_files(model, error)) from error
+        raise ModelError(_in_terms_of_files(model, error, added)) from error
 
 
-def _in_terms_of_files(model: Model, cause: object) -> str:
+def _in_terms_of_files(model: Model, cause: object, added: Container[str]) -> str:
     """A message about Brian2 objects, with their models' files and labels in place of their automatic names."""
-    message = " ".join(str(cause.args[0] if isinstance(cause, KeyError) else cause).split())
+    message = " ".join(str(cause.args[0] if isinstance(cause, KeyError) else cause).split()).replace(": %", ": ")
+    origin = model.origin
+    if (subject := re.search(r"(?:subexpression|defining variable|equation for) '?(\w+)", message)) and (
+        subject[1] in added
+    ):
+        origin, message = f"The code added to {origin}", re.sub(r" \(line \d+\)", "", message)
     message = re.sub(r"(?<=\w)_of_rule_*\b", "", message)
     labels = {group.name: built.label for group, built in built_from.items()}
     message, named = re.subn(r"^(Synapses|NeuronGroup) '\w+'(?=[,:] )", "", message)
@@ -113,4 +122,4 @@ def _in_terms_of_files(model: Model, cause: object) -> str:
         message += ' Divide it by a time, such as ms, or give a parameter its unit, as in tau = "20 ms".'
     if "smoothing=" in message:
         message += ' It is a key of a rule\'s file, smoothing = "2 ms", or else --set rule.smoothing=2ms.'
-    return f"{model.origin}{'' if named else ': '}{message}"
+    return f"{origin}{'' if named else ': '}{message}"

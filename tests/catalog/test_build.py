@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import brian2 as b2
 import numpy as np
 import pytest
@@ -85,6 +87,25 @@ def test_spikes_resets_and_starting_values():
 def test_a_fault_found_in_building_or_running_names_the_file(content, options, message):
     with pytest.raises(InputError, match=rf"^mine\.toml.*{message}"):
         run_rule(model(readout="c", **content), **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"drive": "3*mV"}, r"lag\.toml: Inconsistent units in subexpression I: Expression"),
+        ({"drive": "2*unknown"}, r"lag\.toml, equation for 'I': 'unknown'"),
+        ({"extra": "dw/dt = readout : 1 (clock-driven)"}, r"causality\.toml: Inconsistent units.*'w'"),
+    ],
+)
+def test_a_fault_in_the_callers_own_code_is_not_blamed_on_the_file(options, message):
+    with pytest.raises(InputError, match=f"^The code added to {message}"):
+        run_rule(ct.load_model("causality"), **options)
+
+
+def test_a_notebook_shows_a_model_as_a_file_that_loads(tmp_path):
+    rule, shown = ct.load_model("causality").with_parameters({"gain": 3}), tmp_path / "shown.toml"
+    rule._repr_pretty_(SimpleNamespace(text=shown.write_text), False)
+    assert ct.load_model(shown).parameters == {"gain": 3}
 
 
 def test_divergence_names_the_variable_and_the_time():
