@@ -10,12 +10,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import llvmlite.binding as llvm
 import numba
 import platformdirs
 
 from ct_brian.atomic import write_atomically
-from ct_brian.engine.backend.compiler import FEATURES, compile_kernel
+from ct_brian.engine.backend.compiler import FEATURES, PROCESSOR, compile_kernel
 
 
 def cache_folder() -> Path:
@@ -29,8 +28,7 @@ def _platform() -> bytes:
         path.read_bytes()
         for path in sorted([*Path(__file__).parent.glob("*.py"), Path(__file__).parents[1] / "passes" / "delivery.py"])
     ]
-    processor = (numba.config.CPU_NAME or llvm.get_host_cpu_name(), FEATURES)
-    return b"".join([*helpers, repr((sys.version, numba.__version__, processor)).encode()])
+    return b"".join([*helpers, repr((sys.version, numba.__version__, PROCESSOR, FEATURES)).encode()])
 
 
 @cache

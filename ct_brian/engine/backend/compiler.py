@@ -16,18 +16,20 @@ FEATURES = numba.config.CPU_FEATURES
 if FEATURES is None:
     FEATURES = llvm.get_host_cpu_features().flatten()
 AVX512 = "+avx512f" in FEATURES
+PROCESSOR = numba.config.CPU_NAME or llvm.get_host_cpu_name()
+_MASKS_PAY = AVX512 and PROCESSOR != "znver4"  # on a Zen 4, they cost rows of 100 synapses a fifth of their speed
 
 
 @intrinsic(prefer_literal=True)
 def independent_lanes(typing: Any, masked: Any, vectors: Any) -> Any:
     """In the body of a loop without branches, promises that its iterations are independent.
 
-    With `masked`, the last, partly filled vector is masked where the processor can do that. So many `vectors` are
+    With `masked`, the last, partly filled vector is masked where the processor gains by that. So many `vectors` are
     worked on side by side.
     """
 
     def build(context: Any, builder: Any, *_: Any) -> Any:
-        builder.ct_brian_hints = masked.literal_value and AVX512, vectors.literal_value
+        builder.ct_brian_hints = masked.literal_value and _MASKS_PAY, vectors.literal_value
         return context.get_dummy_value()
 
     return numba.types.none(masked, vectors), build
