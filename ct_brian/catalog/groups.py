@@ -155,7 +155,7 @@ class ModelSynapses(_OwnNames, language.Synapses):
             super().connect(*arguments, level=level + 1, **keywords)
         else:
             sources, targets = copying.connections(self, self._copies, arguments, keywords, level + 1)
-            super().connect(**{"i": sources, "j": targets} if len(sources) else {"condition": False})
+            super().connect(**{"i": sources, "j": targets} if len(sources) else {"condition": False}, namespace={})
             count = len(sources) // self._copies
             values = {name: copying.spread(name, given, count, self._copies) for name, given in values.items()}
             values[self.name_of(copying.COPY)] = np.arange(len(sources)) % self._copies

@@ -74,3 +74,11 @@ def test_a_rule_without_spikes_is_not_advised_to_be_event_driven():
             links = ct.build_synapses("dquiet/dt = (x - quiet)/ms : 1", cells, cells)
         Network(cells, links).run(0 * ms)
     assert not logged and "clock-driven" in links.equations["quiet"].flags
+
+
+def test_connecting_copies_gives_no_warning():
+    with catch_logs() as logged:
+        cells = ct.build_neurons("lag", 3, copies=2)
+        links = ct.build_synapses("causality", cells, cells, connect="i != j")
+    Network(cells, links).run(0 * ms)
+    assert (len(links), logged) == (12, [])
