@@ -167,10 +167,13 @@ def _progress_bar(title: str, done: int, total: int, *, shown: bool) -> Iterator
     """Gives a function to call after each task, with the number that have failed."""
     console = Console(stderr=True)
     can_draw = bool(find_spec("ipywidgets")) if console.is_jupyter else console.is_terminal
+    if not (shown and can_draw):
+        yield lambda failed: None
+        return
     columns = (
         *(bars.SpinnerColumn(), bars.TextColumn("{task.description}", markup=False), bars.BarColumn()),
         *(bars.MofNCompleteColumn(), bars.TimeElapsedColumn(), bars.TimeRemainingColumn()),
     )
-    with bars.Progress(*columns, console=console, transient=True, disable=not (shown and can_draw)) as bar:
+    with bars.Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task(title, completed=done, total=total)
         yield lambda failed: bar.update(task, advance=1, description=f"{title}, {failed} failed" if failed else title)
