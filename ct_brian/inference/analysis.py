@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from ct_brian.catalog.loading import load_rule, require_distinct_labels
 from ct_brian.catalog.models import Rule
@@ -99,6 +100,10 @@ class Analysis:
 
     def run(self) -> Inference:
         """The edges, and the scores of all methods."""
+        with threadpool_limits(1, user_api="blas"):  # each pair's matrices are small, and threads would only wait
+            return self._run()
+
+    def _run(self) -> Inference:
         sampled, alpha = self._sampled, self._options.alpha
         test: PairTest
         if isinstance(sampled, FilteredSpikes):

@@ -7,9 +7,11 @@ import pytest
 from inference.known import driven_signals, driven_spikes, lagged
 from scipy.signal import lfilter
 from scipy.stats import binom
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import ct_brian as ct
 from ct_brian.errors import InputError
+from ct_brian.inference import analysis
 from ct_brian.inference.preparation import Grid, on_grid
 from ct_brian.recordings.data import Signals, Spikes
 
@@ -75,6 +77,19 @@ def test_the_true_edge_is_found_and_turns_round_with_time(recording):
         assert edges(spikes([-train for train in recording.trains])) == [[1, 0]]
     else:
         assert [0, 1] not in edges(signals(recording.values[::-1]))
+
+
+def test_pairs_are_tested_on_one_blas_thread_and_the_callers_threads_come_back(monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    seen, find_edges = [], analysis.find_edges
+    monkeypatch.setattr(analysis, "find_edges", lambda *given: seen.append(threads()) or find_edges(*given))
+    with threadpool_limits(2, user_api="blas"):
+        before = threads()
+        ct.infer(spikes(driven_spikes()))
+        assert threads() == before
+    assert seen[0] <= {1}  # Apple's BLAS is not listed
 
 
 def test_nearly_silent_units_do_not_hide_an_edge():
