@@ -47,7 +47,8 @@ def _frame_columns(frame: pd.DataFrame) -> Variables:
     names = pd.Index(frame.columns.map(label))
     if names.has_duplicates:
         raise InputError(f"Several columns are named '{names[names.duplicated()][0]}'. Rename all but one.")
-    return {name: np.asarray(column.values) for name, (_, column) in zip(names, frame.items(), strict=True)}
+    columns = (column.dt.tz_convert(None) if hasattr(column.dtype, "tz") else column for _, column in frame.items())
+    return {name: np.asarray(column.values) for name, column in zip(names, columns, strict=True)}
 
 
 def _fields(value: Any) -> dict[str, Any]:
