@@ -1,5 +1,6 @@
 """Runs jobs on this machine."""
 
+import warnings
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
@@ -41,13 +42,16 @@ def on_processes(job: Callable[[int], Job], indices: Sequence[int], workers: int
         running[future] = index, slot
 
     try:
-        for slot in range(workers):
-            feed(slot)
-        while running:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                index, slot = running.pop(future)
+        with warnings.catch_warnings():
+            # Between two tasks, loky replaces a worker that has grown by 300 MB. No task is lost by that.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
+            for slot in range(workers):
                 feed(slot)
-                yield index, _result(future)
+            while running:
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    index, slot = running.pop(future)
+                    feed(slot)
+                    yield index, _result(future)
     finally:
         busy = {slot for _, slot in running.values()}
         for slot, pool in enumerate(pools):

@@ -31,6 +31,18 @@ def test_a_users_model_runs_as_in_the_script_that_defines_it():
     assert (measured["seed"].tolist(), set(measured["threads"])) == ([3, 4, 3, 4], {1})
 
 
+def hoarding(k):
+    np.hoard = np.ones(50_000_000 * (k > 0))  # 400 MB that outlive the task
+    time.sleep(1.1 * (k == 1))  # loky looks once a second
+    return os.getpid()
+
+
+def test_a_worker_that_has_grown_is_replaced_without_a_warning_or_a_loss(recwarn):
+    workers = ct.sweep(hoarding, {"k": [0, 1, 2]}, jobs=1)["value"].tolist()
+    assert workers[0] == workers[1] != workers[2]
+    assert not [str(warning.message) for warning in recwarn if warning.category is UserWarning]
+
+
 def test_brian2s_globals_are_the_workers_own():
     clock, preferences = b2.defaultclock, b2.prefs
     copied = PickledFunction(lambda: (clock, preferences)).load()()
