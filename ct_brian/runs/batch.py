@@ -1,7 +1,7 @@
 """Takes a list of tasks to the end: runs those that are missing, saves each, and gathers what came of them."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Collection, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
@@ -9,14 +9,13 @@ from typing import Any
 
 import pandas as pd
 from joblib import cpu_count
-from rich import progress as bars
-from rich.console import Console
 
 from ct_brian.errors import DivergedError, InputError, TasksFailedError
 from ct_brian.runs.folder import Folder
 from ct_brian.runs.job import Job
 from ct_brian.runs.local import Finished, in_this_process, on_processes
 from ct_brian.runs.outcome import Arrays, Failure, Outcome, long_table
+from ct_brian.runs.progress import progress_bar
 from ct_brian.runs.task_file import load_arrays, load_task, task_path
 from ct_brian.tables import write_csv
 
@@ -79,7 +78,7 @@ class Batch:
             return
         try:
             with (
-                _progress_bar(title, self.resumed, len(self.axes), shown=progress) as advance,
+                progress_bar(title, self.resumed, len(self.axes), shown=progress) as advance,
                 closing(
                     workers.run(self._job, missing, isolate=self.is_sweep, parallel_from=self.parallel_from)
                 ) as finished,
@@ -160,20 +159,3 @@ def require_few_enough(tasks: int) -> None:
         raise InputError(
             f"This grid has {tasks:,} tasks or more, and the limit is {MAX_TASKS:,}. Split it, or thin it."
         )
-
-
-@contextmanager
-def _progress_bar(title: str, done: int, total: int, *, shown: bool) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call after each task, with the number that have failed."""
-    console = Console(stderr=True)
-    can_draw = bool(find_spec("ipywidgets")) if console.is_jupyter else console.is_terminal
-    if not (shown and can_draw):
-        yield lambda failed: None
-        return
-    columns = (
-        *(bars.SpinnerColumn(), bars.TextColumn("{task.description}", markup=False), bars.BarColumn()),
-        *(bars.MofNCompleteColumn(), bars.TimeElapsedColumn(), bars.TimeRemainingColumn()),
-    )
-    with bars.Progress(*columns, console=console, transient=True) as bar:
-        task = bar.add_task(title, completed=done, total=total)
-        yield lambda failed: bar.update(task, advance=1, description=f"{title}, {failed} failed" if failed else title)
