@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 from ct_brian.catalog.files import FOLDERS, find, read_toml, shipped
-from ct_brian.errors import DivergedError, InputError, TasksFailedError
+from ct_brian.errors import DivergedError, InputError, TasksFailedError, did_you_mean
 from ct_brian.runs import registry
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -25,6 +26,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+class _TakesSettings(TyperCommand):
+    """Points from an unknown option, such as `--gap 50ms`, to `--set`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:
+            if type(error).__name__ != "NoSuchOption":  # the class is Click's or, in later versions, Typer's own
+                raise
+            name = vars(error)["option_name"]
+            near = did_you_mean(name, [flag for option in self.params for flag in option.opts if flag[0] == "-"])
+            hint = f"For a setting or a parameter, write --set {name.lstrip('-').replace('-', '_')}=VALUE"
+            raise InputError(f"There is no option {name}.{near} {hint}") from error
 
 
 def _option(flag: str, metavar: str, help_text: str) -> Any:
@@ -99,7 +115,10 @@ def show(
             raise InputError(f"{out}: {error.strerror}. Choose another name for --out.") from error
 
 
-@app.command(epilog="\b\nFor example:\n  ct-brian run traces --rule mine.toml --set weight=2 --sweep lag.tau=5ms,20ms")
+@app.command(
+    cls=_TakesSettings,
+    epilog="\b\nFor example:\n  ct-brian run traces --rule mine.toml --set weight=2 --sweep lag.tau=5ms,20ms",
+)
 def run(
     experiment: Annotated[
         str, typer.Argument(metavar="NAME|FILE", help="An experiment's name, its TOML or Python file, or its results.")
@@ -126,7 +145,7 @@ def run(
         raise
 
 
-@app.command()
+@app.command(cls=_TakesSettings)
 def infer(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Sampled signals or spike trains; or a Phy folder.")],
     signals: Annotated[str | None, _option("--signals", "NAME,NAME", "The channels to use. All by default.")] = None,
