@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from brian2 import Quantity, get_dimensions, second
+from brian2 import DimensionMismatchError, Quantity, get_dimensions, second
 from brian2.utils.stringtools import word_substitute
 
 import ct_brian.language as language
@@ -14,7 +14,7 @@ from ct_brian.catalog.models import Model, Neuron, Rule
 from ct_brian.catalog.names import READOUT, RuleNames, joined, names_in, read_extra, substituted
 from ct_brian.catalog.parsed import ParsedModel
 from ct_brian.catalog.quantities import unit_text
-from ct_brian.catalog.simulation import added_to, blamed_on, built_from
+from ct_brian.catalog.simulation import blamed_on, built_from
 from ct_brian.errors import InputError, ModelError, did_you_mean
 from ct_brian.language.checks import read_duration
 from ct_brian.language.notation import spell, standard_expression
@@ -23,11 +23,19 @@ _OWN_PATHWAY = "own_pre"
 
 
 class _OwnNames:
-    """Keeps Brian2 from warning that the script also has a name, such as `tau`, which only the model's code reads."""
+    """Tells the model's names from its caller's, for the sake of Brian2's warnings and errors."""
 
     _only_of_model: frozenset[str] = frozenset()
+    _added: frozenset[str] = frozenset()
+    """What the caller's equations define, and what only its statements name."""
+
+    def before_run(self, run_namespace: Mapping[str, Any]) -> None:
+        """Wrong units name the model's file, also under Brian2's own `run`."""
+        with blamed_on(built_from[self], self._added, DimensionMismatchError):
+            super().before_run(run_namespace)  # type: ignore[misc]
 
     def resolve_all(self, identifiers: Any, run_namespace: Any, *arguments: Any, **keywords: Any) -> Any:
+        """Keeps Brian2 from warning that the script also has a name, such as `tau`, which only the model reads."""
         if any(name in run_namespace for name in self._only_of_model):
             run_namespace = {name: value for name, value in run_namespace.items() if name not in self._only_of_model}
         return super().resolve_all(identifiers, run_namespace, *arguments, **keywords)  # type: ignore[misc]
@@ -71,13 +79,13 @@ class ModelNeurons(_OwnNames, language.NeuronGroup):
         for key in options.keys() & {"threshold", "refractory"}:
             options[key] = substituted(options[key], within)
         read_by_user = names_in(extra, *(options.get(key) for key in ("threshold", "refractory", "reset", "events")))
+        added = _added_names(model, {"I", *defined}, options.get("reset"))
         reset = joined(written.reset, substituted(options.pop("reset", None), within))
         constants = {name: value for name, value in model.parameters.items() if name not in varying}
-        added = {"I", *defined}
         with blamed_on(model, added):
             size = copying.total(N, copies)
             super().__init__(size, "\n".join(lines), reset=reset, namespace=constants | namespace, **own | options)
-            built_from[self], added_to[self] = model, added
+            built_from[self], self._added = model, added
             self._copies = copies
             self._only_of_model = frozenset({*model.parameters, *model.variables} - read_by_user)
             if copies is not None:
@@ -133,11 +141,11 @@ class ModelSynapses(_OwnNames, language.Synapses):
         post = _pathways("post", parsed.code("on_post"), substituted(on_post, meanings), apart=False)
         delays = _delays(model, varying, pre, options)
         constants = {names[name]: value for name, value in model.parameters.items() if name not in varying}
-        added = {*defined, *(names[key] for key in supplied)}
+        added = _added_names(model, {*defined, *(names[key] for key in supplied)}, on_pre, on_post)
         with blamed_on(model, added):
             equations, constants = "\n".join(lines), constants | namespace
             super().__init__(source, target, equations, on_pre=pre, on_post=post, namespace=constants, **options)
-        built_from[self], added_to[self] = model, added
+        built_from[self], self._added = model, added
         self._add_aliases(aliases)
         self._copies = copies
         self._names = names
@@ -177,6 +185,10 @@ class ModelSynapses(_OwnNames, language.Synapses):
 def _check_kind(model: Model, kind: type[Model]) -> None:
     if not isinstance(model, kind):
         raise InputError(f"'{model.label}' is a {model.kind}, not a {kind.kind}.")
+
+
+def _added_names(model: Model, defined: set[str], *statements: Any) -> frozenset[str]:
+    return frozenset(defined | (names_in(*statements) - model.parsed.reads - model.parsed.defined - {READOUT}))
 
 
 def _checked(model: Model, varying: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Runs networks of models, and traces a mistake or a divergence to the model's file."""
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -25,8 +25,6 @@ _MISTAKES = (
 _LARGEST_STATE = 1e50
 built_from: WeakKeyDictionary[Any, Model] = WeakKeyDictionary()
 """The model of each group that was built from one."""
-added_to: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
-"""The names that such a group's caller has defined beside the model's."""
 
 
 def simulate(network: Network, duration: Any) -> None:
@@ -90,27 +88,36 @@ def as_model_error(error: BrianObjectException, objects: Iterable[Any]) -> Model
     owner, cause = max(owners, key=lambda item: len(item.name)), error.__cause__
     if isinstance(cause, ModelError):
         return cause
-    return ModelError(_in_terms_of_files(built_from[owner], cause, added_to.get(owner, ())))
+    return ModelError(_in_terms_of_files(built_from[owner], cause, getattr(owner, "_added", ())))
 
 
 @contextmanager
-def blamed_on(model: Model, added: Container[str] = ()) -> Iterator[None]:
-    """Turns Brian2's complaints about equations into a `ModelError` that names the model's file."""
+def blamed_on(model: Model, added: Collection[str] = (), mistakes: Any = _MISTAKES) -> Iterator[None]:
+    """Turns Brian2's complaints about equations into a `ModelError` that names the model's file.
+
+    `added` are the names that the caller's code brings beside the model's. A complaint about those is the caller's.
+    """
     try:
         yield
     except ModelError:
         raise
-    except _MISTAKES as error:
+    except mistakes as error:
         raise ModelError(_in_terms_of_files(model, error, added)) from error
 
 
-def _in_terms_of_files(model: Model, cause: object, added: Container[str]) -> str:
+def _is_about_added_code(message: str, model: Model, added: Collection[str]) -> bool:
+    """By the equation that the message names, or else by a name in the code that it quotes."""
+    if subject := re.search(r"(?:subexpression|defining variable|equation for) '?(\w+)", message):
+        return subject[1] in added
+    quoted = " ".join(re.findall(r"'[^']*'|\"[^\"]*\"|statement failed: [^^]*", message)) or message
+    return any(name in added and name not in model.parsed.reads for name in re.findall(NAME, quoted))
+
+
+def _in_terms_of_files(model: Model, cause: object, added: Collection[str]) -> str:
     """A message about Brian2 objects, with their models' files and labels in place of their automatic names."""
     message = " ".join(str(cause.args[0] if isinstance(cause, KeyError) else cause).split()).replace(": %", ": ")
     origin = model.origin
-    if (subject := re.search(r"(?:subexpression|defining variable|equation for) '?(\w+)", message)) and (
-        subject[1] in added
-    ):
+    if _is_about_added_code(message, model, added):
         origin, message = f"The code added to {origin}", re.sub(r" \(line \d+\)", "", message)
     message = re.sub(r"(?<=\w)_of_rule_*\b", "", message)
     labels = {group.name: built.label for group, built in built_from.items()}

@@ -1,9 +1,11 @@
+import re
 from types import SimpleNamespace
 
 import brian2 as b2
 import numpy as np
 import pytest
 from brian2 import Network, ms
+from brian2.core.base import BrianObjectException
 
 import ct_brian as ct
 from ct_brian.catalog.build import build_neurons, build_synapses, simulate
@@ -100,6 +102,33 @@ def test_a_fault_found_in_building_or_running_names_the_file(content, options, m
 def test_a_fault_in_the_callers_own_code_is_not_blamed_on_the_file(options, message):
     with pytest.raises(InputError, match=f"^The code added to {message}"):
         run_rule(ct.load_model("causality"), **options)
+
+
+@pytest.mark.parametrize(
+    ("own", "given", "place"),
+    [
+        ("w += 1", {"on_pre": "v_post += 1*nA"}, "The code added to mine"),
+        ("w += 1", {"on_pre": "v_post += kick"}, "The code added to mine"),
+        ("w += 1", {"on_pre": "v_post += "}, "The code added to mine"),
+        ("w += 1", {"on_pre": "q_post += w"}, "The code added to mine"),
+        ("w += 1", {"on_post": "w = 3*second"}, "The code added to mine"),
+        ("w += 1*ms", {"on_pre": "v_post += w"}, "mine"),
+        ("w += x*ms", {"on_pre": "v_post += w*x", "x": "1"}, "mine"),
+    ],
+)
+def test_a_fault_in_a_statement_is_put_down_to_whoever_wrote_it(own, given, place):
+    rule = ct.make_rule("w : 1", on_pre=own).model_copy(update={"origin": "mine"})
+    cells = build_neurons("lif", 2, I="2")
+    with pytest.raises(InputError, match=f"^{place}: "):
+        simulate(Network(cells, build_synapses(rule, cells, cells, **given)), 1 * ms)
+
+
+def test_wrong_units_name_the_model_under_brians_own_run():
+    cells = build_neurons("lag", 2, I="2")
+    links = build_synapses(ct.make_rule("dc/dt = x - c : 1", label="unitless"), cells, cells)
+    with pytest.raises(BrianObjectException) as caught:
+        Network(cells, links).run(1 * ms)
+    assert re.match("rule 'unitless': Inconsistent units.*Divide it by a time", str(caught.value.__cause__))
 
 
 def test_a_notebook_shows_a_model_as_a_file_that_loads(tmp_path):
