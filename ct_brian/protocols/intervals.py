@@ -26,7 +26,8 @@ class Interval(NamedTuple):
         return cls(mean, mean - half, mean + half)
 
     def __str__(self) -> str:
-        return f"{self.mean:.3g} ({self.low:.3g} to {self.high:.3g})"
+        ends = "one value, so no interval" if np.isinf(self.high) else f"{self.low:.3g} to {self.high:.3g}"
+        return f"{self.mean:.3g} ({ends})"
 
     def exceeds(self, bound: float = 0) -> bool | None:
         """Whether the true value is above the bound; `None` if the interval has values on both sides of it."""
