@@ -5,6 +5,7 @@ With `--backend jax`, tests start on the engine instead, and wherever they ask f
     pytest --backend jax tests/engine tests/language
 """
 
+import gc
 from functools import partialmethod
 
 import pytest
@@ -22,6 +23,13 @@ def pytest_collection_modifyitems(config, items):
     for item in items if config.getoption("backend") == "jax" else ():
         if reason := reason_to_leave_out(item):
             item.add_marker(pytest.mark.skip(reason=reason))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def short_collections():
+    """Brian2 collects all garbage at each run. This keeps it from walking the libraries and their caches every time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
