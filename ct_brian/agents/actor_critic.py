@@ -28,8 +28,8 @@ class ActorCritic:
 
     Examples:
         >>> agent = ActorCritic("swing-up", rule="causality")
-        >>> agent.learn("swing-up", trials=200, until_solved=True).solved_after
-        >>> agent.act("swing-up", trials=10).successes.mean()
+        >>> needed = agent.learn("swing-up", trials=200, until_solved=True).solved_after
+        >>> success_rate = agent.act("swing-up", trials=10).successes.mean()
 
     Args:
         world: A world's name, its file, a loaded world or a `GymWorld`.

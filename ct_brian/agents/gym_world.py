@@ -27,7 +27,7 @@ class GymWorld(StandIn):
 
     Examples:
         >>> cart = GymWorld("CartPole-v1", ranges={1: (-2, 2), 2: (-0.21, 0.21), 3: (-2, 2)})
-        >>> ActorCritic(cart).learn(cart, trials=100)
+        >>> history = ActorCritic(cart).learn(cart, trials=20)
 
     Args:
         environment: The name of a registered environment, or an environment. Its observations must be a `Box`. Its

@@ -70,7 +70,7 @@ class ClosedLoop:
     Examples:
         >>> with ct.using_device():
         ...     loop = ClosedLoop(ActorCritic("swing-up"), "swing-up")
-        ...     histories = [loop.run(ActorCritic("swing-up", seed=seed), 100, seed=seed) for seed in range(10)]
+        ...     histories = [loop.run(ActorCritic("swing-up", seed=seed), 20, seed=seed) for seed in range(3)]
 
     Args:
         agent: One of the agents, for its design.

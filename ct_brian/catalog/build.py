@@ -68,6 +68,7 @@ def build_synapses(
     calls it. A name that you define is yours, even if the rule has it too.
 
     Examples:
+        >>> cells = ct.build_neurons("lag", 100, I="feedback + sin(2*pi*5*Hz*t + i)", extra="feedback : 1")
         >>> links = ct.build_synapses("signed", cells, cells, connect="i != j", delay=2*ms, extra='''
         ...     dw/dt = readout/second : 1 (clock-driven)
         ...     feedback_post = w*o_pre : 1 (summed)''')

@@ -110,8 +110,8 @@ def make_world(equations: str, *, label: str = "custom-world", **keys: Any) -> W
     """A world from equation strings, to use wherever the name or the file of a world would do.
 
     Examples:
-        >>> ct.make_world("dx/dt = push/second : 1\\nreward = -x**2 : 1", start="x = 2*rand() - 1", duration="2 s",
-        ...               horizon="1 s", observations={"x": (-1, 1)}, actions={"push": (-1, 1)})
+        >>> world = ct.make_world("dx/dt = push/second : 1\\nreward = -x**2 : 1", start="x = 2*rand() - 1",
+        ...     duration="2 s", horizon="1 s", observations={"x": (-1, 1)}, actions={"push": (-1, 1)})
 
     Args:
         equations: Brian2 equations. They read the actions, and define the observations and `reward`.

@@ -96,9 +96,17 @@ class EngineDevice(RuntimeDevice):
     ) -> None:
         """Do the whole script again, as `cpp_standalone` does. Nothing is compiled again, and no file is written.
 
-        Example:
+        Examples:
+            >>> set_device("ct_brian", build_on_run=False)
+            >>> group = NeuronGroup(1, "dv/dt = (1 - v)/tau : 1\\ntau : second (constant)", method="exact")
+            >>> group.tau = 1*ms
+            >>> run(10*ms)
             >>> for tau in [5, 10, 20]*ms:
             ...     device.run(run_args={group.tau: tau})
+            ...     print(f"{group.v[0]:.2f}")
+            0.86
+            0.63
+            0.39
         """
         self.script.repeat(run_args)
 
