@@ -185,9 +185,10 @@ def _run(experiment: str, changes: dict[str, Any], jobs: int | None, scheduler: 
     except OSError as error:
         _exit(f"Error: {error}. {_RESUME}", FAILED)
     resumed = f" ({result.resumed} of its tasks had finished before)" if result.resumed else ""
-    print(f"{result}\n\nReport: {result.folder}/report.html{resumed}")
+    assert result.folder
+    print(f"{result}\n\nReport: {result.folder / 'report.html'}{resumed}")
     if result.failure_summary:
-        _exit(f"{result.failure_summary}\n{result.folder}/failures.csv lists them.", FAILED)
+        _exit(f"{result.failure_summary}\n{result.folder / 'failures.csv'} lists them.", FAILED)
 
 
 def _pairs(flag: str, items: list[str] | None) -> dict[str, Any]:

@@ -36,7 +36,7 @@ def test_show_edit_and_run(command):
     command("show causality --out mine.toml")
     Path("mine.toml").write_text(Path("mine.toml").read_text().replace("(x - c)", "(2*x - c)"))
     status, printed, _ = command(f"run traces --rule mine.toml --rule causality --device strict {QUICK}")
-    assert (status, printed.splitlines()[-1]) == (0, "Report: results/traces/report.html")
+    assert (status, printed.splitlines()[-1]) == (0, f"Report: {Path('results/traces/report.html')}")
     assert {"traces.png", "traces.pdf", "experiment.toml"} <= {path.name for path in Path("results/traces").iterdir()}
     final = pd.read_csv("results/traces/results.csv").query("metric == 'final'").set_index("rule")["value"]
     assert final["mine"] == pytest.approx(2 * final["causality"])
@@ -67,7 +67,7 @@ def test_other_settings_get_another_folder_and_a_failure_sets_the_status(command
     Path("results/traces/notes.txt").touch()
     Path("mine.toml").write_text('equations = "c = sqrt(x - 0.5) : 1"\nreadout = "c"')
     status, printed, errors = command(f"run traces --rule mine.toml --rule causality {QUICK}")
-    assert (status, printed.splitlines()[-1]) == (1, "Report: results/traces-2/report.html")
+    assert (status, printed.splitlines()[-1]) == (1, f"Report: {Path('results/traces-2/report.html')}")
     assert "mine.toml: 'c' turned NaN or infinite at t = 0" in errors
     assert set(pd.read_csv("results/traces-2/results.csv")["rule"]) == {"causality"}
 

@@ -78,6 +78,8 @@ class Folder:
             yield
         finally:
             lock.release()
+            with suppress(OSError):
+                self.path.rmdir()  # only an abandoned folder is empty; on Windows, not before the lock has gone
 
     def abandon(self) -> None:
         """Takes back what this run put into a folder that was empty, so that the mended command can use it.
@@ -92,7 +94,6 @@ class Folder:
                     (self.path / name).unlink(missing_ok=True)
             with suppress(OSError):
                 (self.path / _LOCK).unlink(missing_ok=True)
-                self.path.rmdir()
 
     def drop_report(self) -> None:
         """Removes the report and its figures, as a further task or a changed script is about to outdate them."""

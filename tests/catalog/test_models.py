@@ -19,7 +19,7 @@ LAG = shipped("neuron")["lag"].read_text()
 @pytest.fixture
 def load(tmp_path):
     def load(text):
-        (tmp_path / "mine.toml").write_text(text, encoding="utf-8")
+        (tmp_path / "mine.toml").write_bytes(text.encode())
         return ct.load_model(tmp_path / "mine.toml")
 
     return load
