@@ -168,6 +168,15 @@ def test_a_diverged_seed_is_recorded_and_loses_no_other(toy):
         run(toy, failing_seed=0, seeds=1)
 
 
+def test_the_report_gives_a_list_as_it_is_typed():
+    def experiment(names=("a", "b"), word="ab"):
+        return len(names) + len(word)
+
+    page = ct.run_experiment(experiment, jobs=1)._repr_html_()
+    assert "<th>names</th><td>a, b</td>" in page
+    assert "<th>word</th><td>ab</td>" in page
+
+
 def test_users_text_stays_text_in_the_report_and_the_table(toy):
     rule = ct.load_model("causality").model_copy(update={"label": "=<b>x", "summary": "<script>"})
     result = run(toy, rules=rule, out="out")
