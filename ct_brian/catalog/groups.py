@@ -1,6 +1,7 @@
 """The one place where neurons and rules become Brian2 objects."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from numbers import Integral
 from typing import Any
 
@@ -31,7 +32,8 @@ class _OwnNames:
 
     def before_run(self, run_namespace: Mapping[str, Any]) -> None:
         """Wrong units name the model's file, also under Brian2's own `run`."""
-        with blamed_on(built_from[self], self._added, DimensionMismatchError):
+        model = built_from.get(self)  # an unpickled group has none
+        with blamed_on(model, self._added, DimensionMismatchError) if model else nullcontext():
             super().before_run(run_namespace)  # type: ignore[misc]
 
     def resolve_all(self, identifiers: Any, run_namespace: Any, *arguments: Any, **keywords: Any) -> Any:

@@ -109,7 +109,7 @@ def _is_about_added_code(message: str, model: Model, added: Collection[str]) -> 
     """By the equation that the message names, or else by a name in the code that it quotes."""
     if subject := re.search(r"(?:subexpression|defining variable|equation for) '?(\w+)", message):
         return subject[1] in added
-    quoted = " ".join(re.findall(r"'[^']*'|\"[^\"]*\"|statement failed: [^^]*", message)) or message
+    quoted = " ".join(re.findall(rf"'[^']*'|\"[^\"]*\"|statement failed: [^^]*|^{NAME}$", message))
     return any(name in added and name not in model.parsed.reads for name in re.findall(NAME, quoted))
 
 

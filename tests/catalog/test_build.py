@@ -12,6 +12,7 @@ from ct_brian.catalog.build import build_neurons, build_synapses, simulate
 from ct_brian.catalog.devices import using_device
 from ct_brian.catalog.loading import parse_model
 from ct_brian.errors import DivergedError, InputError
+from ct_brian.runs.job import empty_scope
 
 
 def model(**content):
@@ -124,9 +125,9 @@ def test_a_fault_in_a_statement_is_put_down_to_whoever_wrote_it(own, given, plac
 
 
 def test_wrong_units_name_the_model_under_brians_own_run():
-    cells = build_neurons("lag", 2, I="2")
-    links = build_synapses(ct.make_rule("dc/dt = x - c : 1", label="unitless"), cells, cells)
-    with pytest.raises(BrianObjectException) as caught:
+    with pytest.raises(BrianObjectException) as caught, empty_scope():
+        cells = build_neurons("lag", 2, I="2")
+        links = build_synapses(ct.make_rule("dc/dt = x - c : 1", label="unitless"), cells, cells)
         Network(cells, links).run(1 * ms)
     assert re.match("rule 'unitless': Inconsistent units.*Divide it by a time", str(caught.value.__cause__))
 
