@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from brian2.core.names import Nameable
+from brian2.core.variables import ArrayVariable, DynamicArrayVariable
 from brian2.memory.dynamicarray import DynamicArray, DynamicArray1D
 from brian2.synapses.cythonspikequeue import SpikeQueue
 
@@ -43,7 +44,16 @@ def _through_proxy(proxy: Any) -> Any:
     return (itself, (obj,)) if isinstance(obj, Nameable) else proxy.__reduce_ex__(4)
 
 
+def _even_without_owner(variable: Any) -> Any:
+    """A device lists every variable that is left, and Brian2 cannot pickle one that has outlived its group."""
+    if internals.unproxied(variable.owner) is None:
+        variable.owner = None
+    return variable.__reduce_ex__(4)
+
+
 def register() -> None:
+    for variable_type in (ArrayVariable, DynamicArrayVariable):
+        copyreg.pickle(variable_type, _even_without_owner)
     for proxy_type in weakref.ProxyTypes:
         copyreg.pickle(proxy_type, _through_proxy)
     copyreg.pickle(SpikeQueue, lambda queue: (_queue, (internals.queue_neurons(queue), internals.queue_state(queue))))

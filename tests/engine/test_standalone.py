@@ -1,6 +1,7 @@
 """Scripts that were written for cpp_standalone."""
 
 import gc
+import pickle
 import subprocess
 import sys
 import weakref
@@ -154,6 +155,19 @@ def test_a_script_can_go_to_another_process(tmp_path):
     ends, spikes = np.array(printed.split(), float).reshape(2, 2).T
     np.testing.assert_allclose(ends, np.exp([-2, -1]))
     np.testing.assert_allclose(spikes, 2000, rtol=0.15)
+
+
+def test_groups_of_models_can_be_pickled_with_a_device_that_has_had_others(device, monkeypatch):
+    outlived = decaying().variables["v"]
+    gc.collect()
+    cell = ct.build_neurons("lag", 1, I="1", name="cell")
+    network = b2.Network(cell, ct.build_synapses("causality", cell, cell, x="1", name="link"))
+    network.run(1 * ms)
+    other_device, other = pickle.loads(pickle.dumps((b2.get_device(), network)))
+    monkeypatch.setattr(b2.devices.device_module, "active_device", other_device)
+    other_device.run(run_args={other["cell"].u: 1})
+    assert (other["cell"].u[0], other["link"].c[0]) == pytest.approx((1, 0))
+    assert outlived.get_value().tolist() == [1]
 
 
 def test_what_cannot_be_repeated_is_refused(device):
