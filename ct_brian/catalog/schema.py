@@ -11,9 +11,7 @@ from ct_brian.errors import InputError, did_you_mean, placed
 class Schema(BaseModel):
     """A frozen record that refuses unknown keys."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", validate_default=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True, allow_inf_nan=False)
 
     @classmethod
     def parse(cls, content: Mapping[str, Any], place: str) -> Self:
