@@ -39,9 +39,12 @@ def itself(obj: Any) -> Any:
 
 
 def _through_proxy(proxy: Any) -> Any:
-    """Pickle a weak proxy as the object behind it. By default, pickle would make a second, incomplete copy."""
+    """Pickle a weak proxy as the object behind it. By default, pickle would make a second, incomplete copy.
+
+    One whose object has gone becomes None.
+    """
     obj = internals.unproxied(proxy)
-    return (itself, (obj,)) if isinstance(obj, Nameable) else proxy.__reduce_ex__(4)
+    return (itself, (obj,)) if obj is None or isinstance(obj, Nameable) else proxy.__reduce_ex__(4)
 
 
 def _even_without_owner(variable: Any) -> Any:
