@@ -162,14 +162,14 @@ import brian2 as b2, ct_brian as ct
 
 b2.set_device("ct_brian", build_on_run=False, strict=True)
 old = b2.NeuronGroup(1, "v : 1")
-outlived, proxy = old.variables["v"], weakref.proxy(old)
+outlived, proxy = old.variables["v"], [weakref.proxy(old)]
 del old
 gc.collect()
 cell = ct.build_neurons("lag", 1, I="1", name="cell")
 network = b2.Network(cell, ct.build_synapses("causality", cell, cell, x="1", name="link"))
 network.run(1*b2.ms)
 device, copy, gone = pickle.loads(pickle.dumps((b2.get_device(), network, proxy)))
-assert gone is None
+assert gone == [None]
 b2.devices.device_module.active_device = device
 device.run(run_args={copy["cell"].u: 1})
 print(copy["cell"].u[0], copy["link"].c[0])
